@@ -1,0 +1,1 @@
+"""The command line: turns options into typed objects, and shows progress and results."""

@@ -1,0 +1,1 @@
+"""Files, data sets, sampling, training and pictures. Nothing here sees Hydra or wandb."""

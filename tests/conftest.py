@@ -1,0 +1,32 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+DATA = Path(os.environ.get("S4TC_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("data") and not DATA.is_dir():
+        pytest.skip("the public data sets are absent; set S4TC_DATA")
+
+
+@pytest.fixture(scope="session")
+def data():
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def s4tc():
+    """Runs the installed script in a new process."""
+
+    def run(*arguments, cwd=None, check=True):
+        script = Path(sys.executable).with_name("s4tc")
+        done = subprocess.run([script, *map(str, arguments)], capture_output=True, text=True, cwd=cwd)
+        assert (done.returncode == 0) == check, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    return run
