@@ -1,0 +1,103 @@
+"""`s4tc evaluate`: score predicted masks against true ones."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+
+from s4tc_jax.core.metrics import confusion, scores
+from s4tc_jax.errors import InputError
+from s4tc_jax.host.files.census import decide, extend, is_void_255
+from s4tc_jax.host.files.coding import Coding, Value, name_of, parse_void
+from s4tc_jax.host.files.folders import check_aligned, gather, list_images, pair
+from s4tc_jax.host.files.masks import check_same_size, read_labels, tally_files
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("s4tc evaluate", description="Score predicted masks against true ones.")
+    parser.add_argument("predicted", metavar="PREDICTED", type=Path, help="a mask, or a folder of them")
+    parser.add_argument("true", metavar="TRUE", type=Path, help="a mask, or a folder paired by stem")
+    parser.add_argument(
+        "--void",
+        action="append",
+        metavar="V",
+        help="a true value (255) or colour (0,0,0) to leave out, or none",
+    )
+    parser.add_argument("--axes", help="the axes of stacks and arrays, such as ZYX")
+    parser.add_argument("--json", action="store_true", help="print the scores as one JSON object")
+    options = parser.parse_args(arguments)
+
+    void = parse_void(options.void)
+    pairs = _pairs(options.predicted, options.true)
+    true_coding, predicted_coding = _codings(pairs, void, options.axes)
+    n = true_coding.n_classes
+    counts = np.zeros((n, n + 1), np.int64)
+    for predicted_path, true_path in pairs:
+        predicted = read_labels(predicted_path, predicted_coding, options.axes)
+        true = read_labels(true_path, true_coding, options.axes)
+        check_same_size(predicted_path, predicted.shape, true_path, true.shape)
+        counts += confusion(true, predicted, n)
+    result = scores(counts, true_coding.names)
+
+    available = len(list_images(options.true)) if options.true.is_dir() else 1
+    unlabelled = "; ".join(map(name_of, true_coding.void)) or "none"
+    print(f"Scored {len(pairs)} of {available} true masks. Void: {unlabelled}.", file=sys.stderr)
+    if options.json:
+        print(json.dumps(result))
+    else:
+        _show(result)
+
+
+def _pairs(predicted: Path, true: Path) -> list[tuple[Path, Path]]:
+    paths = gather([predicted])
+    if true.is_dir():
+        return pair(paths, true)
+    gather([true])
+    if len(paths) > 1:
+        raise InputError(f"{predicted} holds {len(paths)} masks, but {true} is one file; give its folder")
+    check_aligned(paths[0], true)
+    return [(paths[0], true)]
+
+
+def _codings(
+    pairs: list[tuple[Path, Path]], void: Sequence[Value] | None, axes: str | None
+) -> tuple[Coding, Coding]:
+    """The codings of the truth and of the predictions, which number their classes alike."""
+    predicted, true = (tally_files(paths, axes) for paths in zip(*pairs, strict=True))
+    coding, _ = decide(true, void)
+    both = extend(coding, predicted)
+    claimed = {mark for one in predicted for mark in one.counts}
+    if coding.values == (0, 255) and both.values == (0, 255, 1) and 255 not in claimed:
+        print(
+            "Taking the predictions' 1 as the truth's 255; if 255 is void, pass --void 255.", file=sys.stderr
+        )
+        return coding, replace(coding, values=(0, 1), cut=None)
+    if coding.values == (0, 1) and not coding.void and both.values == (0, 1, 255) and 1 not in claimed:
+        print("Taking the predictions' 255 as the truth's 1.", file=sys.stderr)
+        return coding, replace(coding, values=(0, 255))
+    # A few true masks may hold only 0 and 255 where the predictions show that classes are numbered.
+    if void is None and is_void_255(set(both.values)) and not (255 in claimed and 255 in coding.values):
+        both = extend(decide(true, [255])[0], predicted)
+    return both, both
+
+
+def _show(result: dict[str, Any]) -> None:
+    def figure(score: float | None) -> str:
+        return "-" if score is None else f"{score:.1f}"
+
+    table = Table("class")
+    for title in ("pixels", "recall", "IoU", "Dice"):
+        table.add_column(title, justify="right")
+    for name, one in result["classes"].items():
+        table.add_row(name, f"{one['pixels']:,}", *(figure(one[key]) for key in ("recall", "iou", "dice")))
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.print(table)
+    titles = {"global": "global", "average": "class average", "miou": "mean IoU"}
+    console.print("   ".join(f"{title} {figure(result[key])}" for key, title in titles.items()))
