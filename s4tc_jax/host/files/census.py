@@ -78,8 +78,7 @@ def extend(coding: Coding, tallies: Sequence[Tally]) -> Coding:
         colours, void = map(coding.colour_of, coding.values), map(coding.colour_of, coding.void)
         return extend(Coding.of_colours(coding.names, colours, void), tallies)
     new = tuple(sorted(set(counts) - {*coding.values, *coding.void}))
-    if new and _soft_edge_cut(tallies, counts, inner) is not None:
-        cut = _soft_edge_cut(tallies, counts, inner) or 0
+    if new and (cut := _soft_edge_cut(tallies, counts, inner)):
         if coding.values != (0, 2 * cut - 1):
             raise InputError(f"{_busiest(tallies)}: {BLURRED}")
         return replace(coding, cut=cut)
@@ -112,9 +111,14 @@ def _common_form(tallies: Sequence[Tally], void: Sequence[Value]) -> Coding:
             dtype = np.result_type(*{one.form.dtype for one in tallies}).name
             return Coding((), tuple(values), dtype=dtype, as_rgb=len(rgb) == len(tallies))
     if paletted:
-        palette, used = _common_palette(paletted) if not rgb or len(rgb) < len(plain + coloured) else ((), ())
-        if palette and all(one.colours <= {palette[index] for index in used} for one in rgb):
-            return Coding((), used, kind="palette", dtype=paletted[0].form.dtype, palette=palette)
+        # Class numbers saved as RGB are still indices into the palette.
+        indices = set().union(*(one.counts for one in paletted))
+        rgb = [one for one in rgb if one.form.kind == "colours" or not indices >= set(one.counts) - {255}]
+        if not rgb or not all(one.form.as_rgb for one in plain):
+            palette, used = _common_palette(paletted)
+            if all(one.colours <= {palette[index] for index in used} for one in rgb):
+                return Coding((), used, kind="palette", dtype=paletted[0].form.dtype, palette=palette)
+        rgb = coloured + [one for one in plain if one.form.as_rgb]
     return Coding((), tuple(set().union(*(one.colours for one in rgb + paletted))), kind="colours")
 
 

@@ -24,8 +24,8 @@ def read_confusion(path: Path | str) -> np.ndarray:
     matrix = _numbers(path, body)
     if len(matrix) != len(matrix.T) or len(matrix) < 2:
         raise InputError(
-            f"{path}: has {len(matrix)} rows of {len(matrix.T)} numbers; it needs a row and a column per class, "
-            "and no totals"
+            f"{path}: has {len(matrix)} rows of {len(matrix.T)} numbers; it needs a row and a column "
+            "per class, and no totals"
         )
     inner = matrix[:-1, :-1]
     totals = np.allclose(matrix[-1, :-1], inner.sum(0)) and np.allclose(matrix[:-1, -1], inner.sum(1))
@@ -33,16 +33,12 @@ def read_confusion(path: Path | str) -> np.ndarray:
         raise InputError(f"{path}: its last row and column are totals; remove them")
     if not matrix.any():
         raise InputError(f"{path}: every entry is zero")
-    if row_names and sorted(row_names) == sorted(column_names) and len(set(row_names)) == len(matrix):
+    if set(row_names) & set(column_names):
+        if odd := set(row_names) ^ set(column_names):
+            raise InputError(f"{path}: the class {min(odd)!r} needs both a row and a column")
         matrix, column_names = matrix[:, [column_names.index(name) for name in row_names]], row_names
-    return matrix[
-        np.ix_(
-            *(
-                _by_value(row_names or column_names, len(matrix)),
-                _by_value(column_names or row_names, len(matrix)),
-            )
-        )
-    ]
+    rows, columns = row_names or column_names, column_names or row_names
+    return matrix[_by_value(rows, len(matrix))][:, _by_value(columns, len(matrix))]
 
 
 def _cells(path: Path) -> Table:

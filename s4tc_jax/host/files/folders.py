@@ -81,13 +81,14 @@ def read_split(path: Path | str, known_stems: Iterable[str]) -> list[str]:
         if entry.startswith('"'):
             entry = "\t".join(next(csv.reader([entry[:1000]], delimiter="\t"))).strip()
         name = entry if re.search("[,;\t]|\\s\\S*[/\\\\]", entry) else re.split(r"[/\\]", entry)[-1]
-        readings = [line] if line in known else [name, stem(name)] if suffix(name) else [name]
+        readings = [line] if line in known else [name, name[: -len(suffix(name))]] if suffix(name) else [name]
         matches = [known[reading] for reading in readings if reading in known]
         if len(matches) > 1 or (matches and suffix(line) and line in known and stem(line) in known):
             raise InputError(f"{path}, line {number}: {entry!r} could mean two images; rename one")
         if not matches and entry and not re.match("#|sep=?$", entry):
             raise InputError(
-                f"{path}, line {number}: no image has the stem {entry[:80]!r}; list one name a line, with no header"
+                f"{path}, line {number}: no image has the stem {entry[:80]!r}; "
+                "list one name a line, with no header"
             )
         stems += matches
     if not stems:

@@ -135,12 +135,15 @@ def interpret(marks: list[int], form: Form, coding: Coding) -> list[Value]:
         return list(marks)
     if coding.cut is not None:
         return [coding.values[colour[0] >= coding.cut] for colour in colours]
-    if all(colour in by_colour for colour in colours) and (
-        form.as_rgb or form.palette or not known >= {*marks}
-    ):
+    numbered = known >= {*marks}
+    if all(colour in by_colour for colour in colours) and (form.as_rgb or form.palette or not numbered):
         return [by_colour[colour] for colour in colours]
     if coding.dtype == "bool" and set(marks) <= {0, 255}:
         return [min(mark, 1) for mark in marks]
+    if not numbered and form.palette and all(len(set(colour)) == 1 for colour in colours):
+        return [colour[0] for colour in colours]
+    if not numbered and form.as_rgb and coding.palette:
+        return [by_colour.get(colour, colour) for colour in colours]
     return list(marks)
 
 

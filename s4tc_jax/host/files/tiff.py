@@ -98,7 +98,7 @@ def _spacing(file: Any) -> tuple[dict[str, float] | None, str | None]:
         return None, None
     unit = steps.get("X", (1, None))[1]
     return {
-        axis: step * MICRONS.get(own, 1) / MICRONS.get(unit, 1) for axis, (step, own) in steps.items()
+        axis: step * MICRONS.get(own, 1) / MICRONS.get(unit or "", 1) for axis, (step, own) in steps.items()
     }, unit
 
 
