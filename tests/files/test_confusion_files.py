@@ -25,6 +25,7 @@ def read(folder, text, encoding="utf-8"):
         "sky,road\n0.9,0.1\n0.25,0.75",
         "sky\t0,9\t0,1\nroad\t0,25\t0,75",
         'true/seen,"sky; blue",road\n"sky; blue",0.9,0.1\nroad,0.25,0.75',
+        ",café,road\ncafe\u0301,0.9,0.1\nroad,0.25,0.75",
         ",0,255\n0,0.9,0.1\n255,0.25,0.75",
         ",10,2\n10,0.75,0.25\n2,0.1,0.9",
         ",road,sky\nsky,0.1,0.9\nroad,0.75,0.25",

@@ -214,6 +214,19 @@ def test_many_blurred_classes_are_refused(tmp_path, values, how):
         find_coding([soften(tmp_path, values[blobs(len(values))], how)])
 
 
+def test_a_softened_square_has_few_values_between(tmp_path):
+    coding, counts = find_coding([soften(tmp_path, np.pad(np.full((24, 24), 255, np.uint8), 20), 0.6)])
+    assert (coding.values, counts[1]) == ((0, 255), 24 * 24)
+
+
+def test_a_sequence_in_tiff_is_written_as_npy(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.arange(3.0))
+    path = write_labels(
+        tmp_path, np.array([1, 0, 1]), Coding.of_values("ab", [3, 7]), read_image(tmp_path / "a.tif")
+    )
+    assert_array_equal(np.load(path), [7, 3, 7])
+
+
 def test_class_numbers_in_jpeg_are_refused(tmp_path):
     with pytest.raises(InputError, match="blurred"):
         find_coding([soften(tmp_path, 3 * blobs(3), 75)])

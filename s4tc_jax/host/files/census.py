@@ -159,7 +159,8 @@ def _soft_edge_cut(tallies: Sequence[Tally], counts: Counter[Value], inner: Coun
     commonest = max(counts.values())
     stray = [value for value, n in counts.items() if inner[value] < 0.25 * n and n < 0.1 * commonest]
     numbered = levels and len(levels) <= 64 and max(set(levels) - {255}, default=0) <= len(levels)
-    if not (lossy and len(stray) > 1) and (numbered or len(stray) < max(8, len(counts) / 2)):
+    enough = 5 if set(counts) - set(stray) == {0, 255} else max(8, len(counts) / 2)
+    if not (lossy and len(stray) > 1) and (numbered or len(stray) < enough):
         return None
     white = 255 if max(levels, default=0) <= 255 else 65535
     if levels and 0 <= min(levels) < white / 8 and white * 7 / 8 < max(levels) <= white:

@@ -120,7 +120,8 @@ def _numbers(path: Path, body: Table) -> np.ndarray:
             if GROUPED.fullmatch(cell) and not (NUMBER.fullmatch(cell) and decimal & set(cell)):
                 raise InputError(f"{where} may have a thousands separator; save the numbers without one")
             if not NUMBER.fullmatch(cell):
-                raise InputError(f"{where} is not a number" + "; write 0 in empty cells" * (not cell))
+                advice = "names go in the first row and column only" if cell else "write 0 in empty cells"
+                raise InputError(f"{where} is not a number; {advice}")
             if not 0 <= _number(cell) < np.inf:
                 raise InputError(f"{where} is negative or infinite; entries are counts or rates")
     if len(decimal) > 1:

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from s4tc_jax.errors import InputError
 from s4tc_jax.host.files.formats import NIFTI, SUFFIXES, reading, suffix
 from s4tc_jax.host.files.nifti import check_orientation
-from s4tc_jax.host.files.text import read_lines
+from s4tc_jax.host.files.text import composed, read_lines
 
 MASK_ENDING = re.compile(r"[_\-. ](masks?|gt|labels?|lbl|l|seg|segmentation|annotation|truth)$", re.I)
 
@@ -37,7 +36,7 @@ def gather(inputs: Sequence[Path | str]) -> list[Path]:
         if not paths:
             raise InputError(f"{given}: holds no images ({', '.join(SUFFIXES)})")
         for path in paths:
-            other = found.setdefault(_composed(stem(path)).casefold(), path)
+            other = found.setdefault(composed(stem(path)).casefold(), path)
             if other.resolve() != path.resolve():
                 raise InputError(
                     f"{other} and {path} have the same stem, so their outputs would too; rename one"
@@ -47,14 +46,14 @@ def gather(inputs: Sequence[Path | str]) -> list[Path]:
 
 def pair(images: Sequence[Path], masks_folder: Path | str) -> list[tuple[Path, Path]]:
     """Each image with its mask: the file of the same stem, or of that stem and an ending such as `_mask`."""
-    names = {_composed(stem(image)) for image in images}
+    names = {composed(stem(image)) for image in images}
     candidates = defaultdict(list)
     for mask in list_images(masks_folder):
-        name = _composed(stem(mask))
+        name = composed(stem(mask))
         candidates[name if name in names else MASK_ENDING.sub("", name)].append(mask)
     owners: dict[Path, Path] = {}
     for image in images:
-        masks = candidates[_composed(stem(image))]
+        masks = candidates[composed(stem(image))]
         if not masks:
             raise InputError(f"{image}: no mask named {stem(image)} or {stem(image)}_mask in {masks_folder}")
         if len(masks) > 1:
@@ -73,10 +72,9 @@ def check_aligned(image: Path, mask: Path) -> None:
 
 def read_split(path: Path | str, known_stems: Iterable[str]) -> list[str]:
     """The stems that a list names, one a line, in its order and each once."""
-    known = {_composed(name): name for name in known_stems}
+    known = {composed(name): name for name in known_stems}
     stems = []
     for number, line in enumerate(read_lines(Path(path)), 1):
-        line = _composed(line)
         entry = line.strip().strip(",;\t ")
         if entry.startswith('"'):
             entry = "\t".join(next(csv.reader([entry[:1000]], delimiter="\t"))).strip()
@@ -110,8 +108,3 @@ def _identity(path: Path) -> tuple[int, int]:
     """Equal for two names of one file: links, and file systems that ignore case."""
     status = path.stat()
     return status.st_dev, status.st_ino
-
-
-def _composed(name: str) -> str:
-    """macOS spells accents in file names as separate characters."""
-    return unicodedata.normalize("NFC", name)

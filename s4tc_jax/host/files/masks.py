@@ -89,6 +89,8 @@ def encode(labels: np.ndarray, coding: Coding, dtype: Any = None) -> np.ndarray:
 
 def labels_path(folder: Path | str, input_path: Path, ndim: int, coding: Coding | None = None) -> Path:
     """Where `write_labels` writes. Given the coding, it knows that values beyond PNG's range go to TIFF."""
+    if ndim == 1 and suffix(input_path) in TIFF:  # TIFF has no sound form for one axis.
+        return Path(folder) / f"{stem(input_path)}.npy"
     if ndim != 2:
         return Path(folder) / (stem(input_path) + (suffix(input_path) or ".npy"))
     values = np.array(coding.values + coding.void[:1] if coding else 0)
