@@ -1,0 +1,132 @@
+"""The trained cascade, and inference: stage after stage, each reading the context of the last."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Shaped
+
+from s4tc_jax.core.descent import biased
+from s4tc_jax.core.intensity import Intensity
+from s4tc_jax.core.layout import Layout
+from s4tc_jax.core.parts import Classifier, FeatureSet, Stencil
+from s4tc_jax.core.pyramid import Block, Features, Params, Probe, run, spread
+from s4tc_jax.errors import InputError
+
+INK, PAPER = 64.5 / 255, 191.5 / 255  # for in-painting: the grey between them is the hole
+
+
+@dataclass(frozen=True)
+class Design:
+    """All that is fixed before the first stage is fitted."""
+
+    layout: Layout
+    intensity: Intensity
+    features: tuple[FeatureSet, ...]
+    stencil: Stencil
+    classifier: Classifier
+    inpaint: bool = False
+    spacing: tuple[float, ...] | None = None  # of the training files, in their unit
+
+
+class Stage(NamedTuple):
+    mean: Float[Array, " features"]
+    gain: Float[Array, " features"]  # one over the standard deviation
+    params: Params
+    sharpness: Float[Array, ""]  # calibration: the logits are multiplied by this,
+    shift: Float[Array, " classes"]  # then shifted
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Model:
+    features: tuple[Params, ...]
+    stages: tuple[Stage, ...]
+    design: Design = field(metadata={"static": True})
+    about: str = field(default="{}", metadata={"static": True})  # JSON: the classes' coding, the config
+
+
+def appearance_probes(design: Design, params: Sequence[Params]) -> list[Probe]:
+    pairs = zip(design.features, params, strict=True)
+    return [probe for features, fitted in pairs for probe in features.probes(design.layout, fitted)]
+
+
+def informative(posterior: Any) -> Any:
+    """With two classes, one channel says it all."""
+    return posterior[..., 1:] if posterior.shape[-1] == 2 else posterior
+
+
+def hole(image: Any) -> Bool[Array, "*space"]:
+    return (image[..., 0] > INK) & (image[..., 0] < PAPER)
+
+
+def classify(design: Design, stage: Stage, blocks: Sequence[Block], image: Array | None) -> Array:
+    """One stage's posterior on the grid. Only in-painting needs the image."""
+    standardised, start = [], 0
+    for block in blocks:
+        columns = slice(start, start := start + block.values.shape[-1])
+        centred = biased(block.values.astype(jnp.float32), -stage.mean[columns])
+        standardised.append(
+            Block(centred * jnp.broadcast_to(stage.gain[columns], centred.shape), block.level)
+        )
+    unknown = hole(image) if design.inpaint else None
+    logits = design.classifier.logits(stage.params, Features(standardised, design.layout, unknown))
+    posterior = jax.nn.softmax(biased(stage.sharpness * logits, stage.shift))
+    if unknown is None or image is None:
+        return posterior
+    return jnp.where(unknown[..., None], posterior, jax.nn.one_hot((image[..., 0] > 0.5).astype(int), 2))
+
+
+def _stacked(*arrays: Array) -> Array:
+    """Stacks one array from each stage; forests differ in length."""
+    if arrays[0].ndim == 0:
+        return jnp.stack(arrays)
+    longest, rest = max(map(len, arrays)), [(0, 0)] * (arrays[0].ndim - 1)
+    return jnp.stack([jnp.pad(array, [(0, longest - len(array)), *rest]) for array in arrays])
+
+
+def check_shapes(layout: Layout, image: tuple[int, ...], given: tuple[int, ...] | None) -> None:
+    if len(image) != layout.ndim + 1 or 0 in image:
+        raise InputError(
+            f"the model takes (*space, channels) with {layout.ndim} space axes, not shape {image}"
+        )
+    if image[-1] != layout.channels:
+        raise InputError(f"the image has {image[-1]} channel(s), but the model takes {layout.channels}")
+    if given != (expected := (*image[:-1], layout.given) if layout.given else None):
+        raise InputError(f"the model takes given probabilities of shape {expected}, not {given}")
+
+
+@jax.jit
+def predict(
+    model: Model,
+    image: Shaped[ArrayLike, "*space channels"],
+    given: Float[ArrayLike, "*space c"] | None = None,
+) -> Float[Array, "*space classes"]:
+    """The posterior of each pixel. The image holds values as the training files did.
+
+    `given` is the other model's posterior, for a model trained with `features=given`.
+    """
+    design, layout, image = model.design, model.design.layout, jnp.asarray(image)
+    check_shapes(layout, image.shape, None if given is None else jnp.shape(given))
+    black, span = (jnp.broadcast_to(value, image.shape) for value in design.intensity.black_and_range(image))
+    values = ((image.astype(jnp.float32) - black) / span).astype(jnp.float32)
+    if given is not None:
+        values = jnp.concatenate([values, jnp.asarray(given, jnp.float32)], -1)
+    margins = layout.padding(image.shape[:-1])
+    values = jnp.pad(values, [*margins, (0, 0)], "symmetric")
+
+    appearance = run(appearance_probes(design, model.features), values, layout, 1)
+    posterior = classify(design, model.stages[0], appearance, values)
+
+    def refine(posterior: Array, stage: Stage) -> tuple[Array, None]:
+        context = run(design.stencil.probes(layout), informative(posterior), layout, layout.grid)
+        return classify(design, stage, appearance + context, values), None
+
+    if later := model.stages[1:]:
+        posterior, _ = jax.lax.scan(refine, posterior, jax.tree.map(_stacked, *later))
+    inside = tuple(
+        slice(before, before + size) for (before, _), size in zip(margins, image.shape, strict=False)
+    )
+    return spread(posterior, layout, layout.grid, 1)[inside]

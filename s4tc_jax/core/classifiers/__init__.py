@@ -1,0 +1,1 @@
+"""Stage classifiers: one to a module."""

@@ -1,0 +1,43 @@
+"""The intersection kernel through an explicit feature map (Maji and Berg).
+
+For x, y in 0..1, min(x, y) ≈ Σ_k u_k(x) u_k(y) / K with the ramps u_k(x) = clip(Kx − k, 0, 1), exactly so
+at the knots. A linear model on the ramps therefore needs no support vectors.
+"""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from s4tc_jax.core import checks
+from s4tc_jax.core.descent import Descent, biased, times
+from s4tc_jax.core.pyramid import Features, Params
+
+
+@dataclass(frozen=True)
+class Intersection(Descent):
+    knots: int = 4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.whole("classifier.knots", self.knots, 1, 64)
+
+    def initial(self, key: Array, width: int, classes: int) -> Params:
+        return {
+            "weights": jnp.zeros((self.knots, width, classes)),
+            "bias": jnp.full(classes, 2 / classes - 1),
+        }
+
+    def ramps(self, values: Array) -> list[Array]:
+        """Each is shifted to be zero at a feature's mean, which conditions the descent."""
+        half = self.knots / 2
+        squashed = half * jnp.tanh(values / 2)  # K (sigmoid − ½)
+        starts = [knot - half for knot in range(self.knots)]
+        return [jnp.clip(squashed, start, start + 1) - min(max(0, start), start + 1) for start in starts]
+
+    def outputs(self, params: Params, features: Features) -> Array:
+        def additive(values: Array, columns: slice) -> Array:
+            parts = [times(ramp, params["weights"][k, columns]) for k, ramp in enumerate(self.ramps(values))]
+            return sum(parts[1:], parts[0])
+
+        return biased(features.project(additive), params["bias"])

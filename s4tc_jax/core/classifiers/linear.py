@@ -1,0 +1,22 @@
+"""A linear classifier on features squashed to 0..1."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from s4tc_jax.core.descent import Descent, biased, times
+from s4tc_jax.core.pyramid import Features, Params
+
+
+@dataclass(frozen=True)
+class Linear(Descent):
+    def initial(self, key: Array, width: int, classes: int) -> Params:
+        return {"weights": jnp.zeros((width, classes)), "bias": jnp.full(classes, 2 / classes - 1)}
+
+    def outputs(self, params: Params, features: Features) -> Array:
+        # tanh(x/2) is the sigmoid, centred.
+        total = features.project(
+            lambda values, columns: times(jnp.tanh(values / 2), params["weights"][columns])
+        )
+        return biased(total, params["bias"])

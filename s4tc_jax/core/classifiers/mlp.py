@@ -1,0 +1,36 @@
+"""A small perceptron, which can multiply appearance by context."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from s4tc_jax.core import checks
+from s4tc_jax.core.descent import Descent, biased, times
+from s4tc_jax.core.pyramid import Features, Params
+
+
+@dataclass(frozen=True)
+class Mlp(Descent):
+    hidden: int = 32
+    loss: str = "softmax"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.whole("classifier.hidden", self.hidden, 1)
+
+    def initial(self, key: Array, width: int, classes: int) -> Params:
+        first, second = jax.random.split(key)
+        return {
+            "hidden_weights": jax.random.normal(first, (width, self.hidden)) * 0.5 / width**0.5,
+            "hidden_bias": jnp.zeros(self.hidden),
+            "weights": jax.random.normal(second, (self.hidden, classes)) / self.hidden**0.5,
+            "bias": jnp.zeros(classes),
+        }
+
+    def outputs(self, params: Params, features: Features) -> Array:
+        hidden = features.project(lambda values, columns: times(values, params["hidden_weights"][columns]))
+        return biased(
+            times(jax.nn.relu(biased(hidden, params["hidden_bias"])), params["weights"]), params["bias"]
+        )

@@ -1,0 +1,1 @@
+"""Appearance: one feature set to a module."""

@@ -1,0 +1,74 @@
+"""Shape and texture for any number of channels and space axes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from s4tc_jax.core import checks
+from s4tc_jax.core.gaussian import blur, derivatives
+from s4tc_jax.core.jet import terms
+from s4tc_jax.core.layout import Layout
+from s4tc_jax.core.parts import FeatureSet
+from s4tc_jax.core.pyramid import Params, Probe, by_level, octaves, pool
+
+
+def _length(components: list[Array]) -> Array:
+    return jnp.sqrt(sum((c**2 for c in components), jnp.float32(1e-8)))
+
+
+def _shape(field: Array, sigmas: tuple[float, ...]) -> Array:
+    """The second-order jet, with the two lengths that do not change when the image turns."""
+    ndim = len(sigmas)
+    powers = terms(ndim, 2)
+    jet = derivatives(field, sigmas, powers)
+    second = list(zip(jet[1 + ndim :], powers[1 + ndim :], strict=True))
+    mean_curvature = sum(term for term, power in second if 2 in power) / ndim
+    anisotropy = [term - mean_curvature if 2 in power else term * 2**0.5 for term, power in second]
+    return jnp.concatenate([*jet, _length(jet[1 : 1 + ndim]), _length(anisotropy)], -1)
+
+
+@dataclass(frozen=True)
+class Local(FeatureSet):
+    scales: int = 5
+    components: int = 4  # more channels than this are filtered through their principal components
+
+    def __post_init__(self) -> None:
+        checks.scales("features.local.scales", self.scales)
+        checks.whole("features.local.components", self.components, 1)
+
+    def fit(self, layout: Layout, examples: Iterable[tuple[np.ndarray, np.ndarray]]) -> Params:
+        scatter = np.zeros((layout.channels, layout.channels))
+        for image, _ in examples:
+            pixels = image.reshape(-1, image.shape[-1])[:, : layout.channels]
+            pixels = pixels[:: len(pixels) // 20_000 + 1].astype(float)
+            scatter += (centred := pixels - pixels.mean(0)).T @ centred / len(pixels)
+        axes = np.linalg.eigh(scatter)[1][:, ::-1][:, : self.components]
+        return {"axes": jnp.asarray(axes, jnp.float32)}
+
+    def probes(self, layout: Layout, params: Params) -> list[Probe]:
+        def principal(image: Array) -> Array:
+            return jnp.matmul(image[..., : layout.channels], params["axes"], precision="highest")
+
+        def texture(sigma: float) -> Probe:
+            reads = min(int(sigma), layout.coarsest // 2)
+            level = layout.level_for(4 * sigma)
+
+            def energy(image: Array) -> Array:
+                powers = terms(layout.ndim, 1)
+                field = principal(image)
+                smooth, *slopes = derivatives(field, layout.in_cells(sigma, reads), powers)
+                power = pool(jnp.concatenate([field - smooth, *slopes], -1) ** 2, layout, reads, level)
+                window = layout.in_cells(max(2 * sigma, level), level)
+                return jnp.sqrt(jnp.maximum(blur(power, window), 0) + 1e-6)
+
+            return Probe(energy, reads, level, 4 * max(2 * sigma, level))
+
+        sigmas = octaves(self.scales)
+        return [
+            Probe(lambda image: image[..., : layout.channels], layout.grid, layout.grid, 0),
+            *by_level(layout, sigmas, lambda image, widths: _shape(principal(image), widths)),
+            *[texture(sigma) for sigma in sigmas[: 2 if layout.ndim == 3 else 4]],
+        ]

@@ -1,0 +1,110 @@
+"""Separable Gaussian-derivative filters with reflected borders, in the form that is fastest for each axis."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from numpy.polynomial.hermite_e import hermeval
+
+RUN = 32  # outputs that share one band matrix
+
+
+class AxisFilter(NamedTuple):
+    """A filter in two steps, so that all derivative orders share the first."""
+
+    analyse: Callable[[Array], Array]
+    synthesise: Callable[[Array, int], Array]
+
+
+def kernel(sigma: float, order: int, radius: int) -> np.ndarray:
+    """Correlation taps of σ^order times the Gaussian's derivative."""
+    x = np.arange(-radius, radius + 1) / sigma
+    bell = np.exp(-0.5 * x**2)
+    bell /= bell.sum()
+    if sigma >= 1:
+        return hermeval(x, [0] * order + [1]) * bell
+    # Samples cannot resolve a narrower derivative, so take differences of the blur.
+    for step in [[1, -2, 1]] * (order // 2) + [[-0.5, 0, 0.5]] * (order % 2):
+        bell = np.convolve(bell, step, "same")
+    return bell
+
+
+def reflected(index: np.ndarray, size: int) -> np.ndarray:
+    """Where an index past the border lands, after any number of reflections."""
+    index = index % (2 * size)
+    return np.minimum(index, 2 * size - 1 - index)
+
+
+def along(matrix: np.ndarray, field: Array, axis: int) -> Array:
+    """Applies a matrix along one axis."""
+    product = jnp.tensordot(matrix.astype(field.dtype), field, (1, axis), precision="highest")
+    return jnp.moveaxis(product, 0, axis)
+
+
+def _banded(size: int, axis: int, sigma: float, radius: int) -> AxisFilter:
+    index = reflected(np.add.outer(np.arange(0, size, RUN), np.arange(-radius, RUN + radius)), size)
+
+    def synthesise(field: Array, order: int) -> Array:
+        taps = np.pad(kernel(sigma, order, radius), (0, RUN - 1))
+        band = np.stack([np.roll(taps, i) for i in range(RUN)])
+        field = along(band, jnp.take(field, index, axis, mode="clip"), axis + 1)
+        return jax.lax.slice_in_dim(jax.lax.collapse(field, axis, axis + 2), 0, size, axis=axis)
+
+    return AxisFilter(lambda field: field, synthesise)
+
+
+def _dense(size: int, axis: int, sigma: float, radius: int) -> AxisFilter:
+    def synthesise(field: Array, order: int) -> Array:
+        matrix, rows = np.zeros((size, size)), np.arange(size)[:, None]
+        columns = reflected(rows + np.arange(-radius, radius + 1), size)
+        np.add.at(matrix, (rows, columns), np.broadcast_to(kernel(sigma, order, radius), columns.shape))
+        return along(matrix, field, axis)
+
+    return AxisFilter(lambda field: field, synthesise)
+
+
+def _cosine(size: int, axis: int, sigma: float, waves: int) -> AxisFilter:
+    """Reflection makes cosines the Gaussian's eigenfunctions, and a wide one passes only the first few."""
+    frequency = np.pi * np.arange(waves) / size
+    phase = np.outer(np.arange(size) + 0.5, frequency)
+    gain = np.exp(-0.5 * (sigma * frequency) ** 2) * np.where(frequency > 0, 2, 1) / size
+
+    def synthesise(spectrum: Array, order: int) -> Array:
+        return along(np.cos(phase + order * np.pi / 2) * (sigma * frequency) ** order, spectrum, axis)
+
+    return AxisFilter(lambda field: along((np.cos(phase) * gain).T, field, axis), synthesise)
+
+
+def axis_filter(size: int, axis: int, sigma: float, order: int) -> AxisFilter:
+    reach = 5 + order / 4  # in units of σ in space, and of 1/σ in frequency
+    radius = math.ceil(reach * sigma) + (order if sigma < 1 else 0) // 2
+    waves = math.ceil(reach * size / (np.pi * sigma)) + 1
+    if waves <= min(size / 2, 2 * (RUN + radius)) and waves * size <= 2**22:
+        return _cosine(size, axis, sigma, waves)
+    if size <= 2 * (RUN + radius) and size <= 2**11:
+        return _dense(size, axis, sigma, radius)
+    return _banded(size, axis, sigma, radius)
+
+
+def derivatives(
+    field: Float[Array, "*space channels"], sigmas: Sequence[float], powers: Sequence[tuple[int, ...]]
+) -> list[Float[Array, "*space channels"]]:
+    """One Gaussian derivative for each tuple of per-axis powers; `sigmas` has a width for each space axis."""
+    order = max(map(sum, powers))
+    filters = [axis_filter(field.shape[axis], axis, sigma, order) for axis, sigma in enumerate(sigmas)]
+    for each in filters:
+        field = each.analyse(field)
+    # The first axis goes last: its product needs no transposition, and the arrays are largest by then.
+    partial: dict[tuple[int, ...], Array] = {(): field}
+    for axis in reversed(range(len(sigmas))):
+        tails = dict.fromkeys(power[axis:] for power in powers)
+        partial = {tail: filters[axis].synthesise(partial[tail[1:]], tail[0]) for tail in tails}
+    return [partial[power] for power in powers]
+
+
+def blur(field: Float[Array, "*space channels"], sigmas: Sequence[float]) -> Float[Array, "*space channels"]:
+    return derivatives(field, sigmas, [(0,) * len(sigmas)])[0]

@@ -1,0 +1,79 @@
+"""The three kinds of part that a cascade is made of, and how a name in a config or model file finds one.
+
+A part is a frozen dataclass of settings. `core/stencils/ms_ssl.py` holding `MsSsl` makes `kind: ms_ssl`.
+"""
+
+import dataclasses
+import importlib
+import pkgutil
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from s4tc_jax.core.layout import Layout
+from s4tc_jax.core.pyramid import Features, Params, Probe
+from s4tc_jax.errors import InputError
+
+
+class FeatureSet(Protocol):
+    """Describes the image's appearance."""
+
+    cached: ClassVar[bool] = False  # slow to compute and small to store
+    on_trial: ClassVar[bool] = False  # kept only if it helps on held-out files
+
+    def fit(self, layout: Layout, examples: Iterable[tuple[np.ndarray, np.ndarray]]) -> Params:
+        """Learns what it needs from normalised training images and their labels."""
+        return {}
+
+    def probes(self, layout: Layout, params: Params) -> list[Probe]: ...
+
+
+class Stencil(Protocol):
+    """Describes the posterior around each cell."""
+
+    @property
+    def scales(self) -> int: ...
+
+    def probes(self, layout: Layout) -> list[Probe]: ...
+
+
+class Classifier(Protocol):
+    """Turns standardised features into a posterior."""
+
+    @property
+    def penalties(self) -> tuple[float, ...]:
+        """The strengths of regularisation that each stage chooses from."""
+
+    def fit(
+        self,
+        key: Array,
+        features: Float[Array, "n features"],
+        labels: Int[np.ndarray, " n"],
+        rows: Int[np.ndarray, " m"],
+        classes: int,
+        penalty: float,
+    ) -> Params:
+        """Learns from the listed rows, in which a row may repeat."""
+
+    def logits(self, params: Params, features: Features) -> Float[Array, "*cells classes"]: ...
+
+
+def build(family: str, settings: Mapping[str, Any]) -> Any:
+    """Makes a part of a family ("features", "stencils", "classifiers") from its `kind` and settings."""
+    package = importlib.import_module(f"s4tc_jax.core.{family}")
+    kinds = [module.name for module in pkgutil.iter_modules(package.__path__)]
+    options = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
+    if (kind := options.pop("kind", None)) not in kinds:
+        raise InputError(f"unknown kind {kind!r} among the {family}; choose from {', '.join(kinds)}")
+    module = importlib.import_module(f"{package.__name__}.{kind}")
+    part = getattr(module, kind.title().replace("_", ""))
+    if unknown := options.keys() - {field.name for field in dataclasses.fields(part)}:
+        raise InputError(f"{kind} has no setting {', '.join(sorted(unknown))}")
+    return part(**options)
+
+
+def describe(part: Any) -> dict[str, Any]:
+    """The inverse of `build`."""
+    return {"kind": type(part).__module__.rpartition(".")[2], **dataclasses.asdict(part)}

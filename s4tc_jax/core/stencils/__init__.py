@@ -1,0 +1,1 @@
+"""Context: one stencil to a module."""

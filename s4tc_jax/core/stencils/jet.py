@@ -1,0 +1,22 @@
+"""S⁴TC's context: the Taylor jet of the posterior at σ = 1, 2, 4 … pixels."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from s4tc_jax.core import checks
+from s4tc_jax.core.jet import jet_at
+from s4tc_jax.core.layout import Layout
+from s4tc_jax.core.pyramid import Probe, by_level, octaves
+
+
+@dataclass(frozen=True)
+class Jet:
+    order: int = 2
+    scales: int = 8
+
+    def __post_init__(self) -> None:
+        checks.whole("context.order", self.order, 0, 6)
+        checks.scales("context.scales", self.scales)
+
+    def probes(self, layout: Layout) -> list[Probe]:
+        return by_level(layout, octaves(self.scales), partial(jet_at, order=self.order))

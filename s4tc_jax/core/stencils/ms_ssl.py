@@ -1,0 +1,30 @@
+"""Multi-scale stacked sequential learning (Gatta, Puertas and Pujol): a 3×3 pattern on each blur."""
+
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from s4tc_jax.core import checks
+from s4tc_jax.core.gaussian import blur
+from s4tc_jax.core.layout import Layout
+from s4tc_jax.core.offsets import at_offsets, neighbours
+from s4tc_jax.core.pyramid import Probe, by_level, octaves
+
+
+@dataclass(frozen=True)
+class MsSsl:
+    scales: int = 8
+    centre: bool = True  # without it, this is the multi-scale contextual model of Seyedhosseini and others
+
+    def __post_init__(self) -> None:
+        checks.scales("context.scales", self.scales)
+
+    def probes(self, layout: Layout) -> list[Probe]:
+        steps = np.pad(neighbours(layout.ndim), ((int(self.centre), 0), (0, 0)))
+
+        def pattern(posterior: Array, sigmas: tuple[float, ...]) -> Array:
+            return jax.lax.collapse(at_offsets(blur(posterior, sigmas), steps * sigmas), layout.ndim)
+
+        return [p._replace(reach=1.25 * p.reach) for p in by_level(layout, octaves(self.scales), pattern)]

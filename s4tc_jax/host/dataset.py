@@ -1,0 +1,75 @@
+"""What training reads: examples that load when asked for, so that a data set is never in memory at once."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from s4tc_jax.errors import InputError
+from s4tc_jax.host.files.coding import Coding
+from s4tc_jax.host.files.folders import stem
+from s4tc_jax.host.files.images import read_image
+from s4tc_jax.host.files.masks import read_labels
+
+
+class Input(NamedTuple):
+    """All that a model sees of one example."""
+
+    name: str  # for messages
+    values: np.ndarray  # (*space, channels), as stored
+    spacing: tuple[float, ...] | None = None
+    given: np.ndarray | None = None  # another model's posterior
+
+
+@dataclass(frozen=True)
+class Example:
+    name: str
+    input: Callable[[], Input]
+    labels: Callable[[], np.ndarray]  # class numbers, −1 for void
+    validation: bool = False  # in the data set's own validation split
+
+
+@dataclass(frozen=True)
+class Dataset:
+    coding: Coding
+    train: list[Example]
+    test: list[Example]
+    test_only: tuple[str, ...] = ()  # classes that no training mask holds, numbered after the others
+    run: int = 1  # neighbouring training files that resemble each other, and so are held out together
+    inpaint: bool = False
+    reading: dict[str, Any] = field(default_factory=dict)  # how to read new files: axes, logits
+    notes: tuple[str, ...] = ()  # decisions to tell the user about
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.coding.names + self.test_only
+
+
+def read_input(path: Path) -> Input:
+    image = read_image(path)
+    return Input(str(path), image.values, image.spacing)
+
+
+def from_files(pairs: Iterable[tuple[Path, Path]], coding: Coding, validation: bool = False) -> list[Example]:
+    return [
+        Example(stem(image), partial(read_input, image), partial(read_labels, mask, coding), validation)
+        for image, mask in pairs
+    ]
+
+
+def from_arrays(name: str, values: np.ndarray, labels: np.ndarray, **more: Any) -> Example:
+    return Example(name, lambda: Input(name, values, **more), lambda: labels)
+
+
+def with_validation(
+    coding: Coding, train: list[Example], test: list[Example], score: str, run: int = 1
+) -> Dataset:
+    """The usual split, or for choosing settings the one that never opens a test file."""
+    if score == "validation":
+        train, test = [e for e in train if not e.validation], [e for e in train if e.validation]
+    elif score != "test":
+        raise InputError(f"data.score must be test or validation, not {score!r}")
+    return Dataset(coding, train, test, run=run)

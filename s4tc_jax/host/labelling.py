@@ -1,0 +1,51 @@
+"""Labels new images of any size with a trained model."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from s4tc_jax.core.cascade import Model
+from s4tc_jax.host.canvas import Canvas
+from s4tc_jax.host.dataset import Input
+from s4tc_jax.host.reader import Reader
+from s4tc_jax.host.shelf import Shelf
+
+
+class Labeller:
+    def __init__(self, model: Model, cache: Path | None = None, pixels: int | None = None) -> None:
+        self.model, self._reader = model, Reader(model.design, model.features, cache, pixels)
+
+    def stages(self, source: Input) -> Iterator[Canvas]:
+        """The same canvas after each stage."""
+        canvas = Canvas(self._reader, source, Shelf(), keep=True)
+        for stage in self.model.stages:
+            canvas.advance(stage)
+            yield canvas
+
+    def __call__(self, source: Input) -> Canvas:
+        *_, canvas = self.stages(source)
+        return canvas
+
+
+def labels_of(canvas: Canvas) -> np.ndarray:
+    labels = np.empty(canvas.space, np.int16)
+    for rows, posterior in canvas.posterior():
+        labels[rows] = posterior.argmax(-1)
+    return labels
+
+
+def doubt_of(canvas: Canvas) -> np.ndarray:
+    """The entropy, from 0 for certainty to 255 for an even posterior."""
+    doubt = np.empty(canvas.space, np.uint8)
+    for rows, posterior in canvas.posterior():
+        entropy = -np.einsum("...c,...c", posterior, np.log(np.maximum(posterior, 1e-12)))
+        doubt[rows] = (255 * entropy / np.log(posterior.shape[-1])).round().clip(0, 255)
+    return doubt
+
+
+def posterior_of(canvas: Canvas, out: np.ndarray | None = None) -> np.ndarray:
+    out = np.empty((*canvas.space, canvas.layout.classes), np.float32) if out is None else out
+    for rows, posterior in canvas.posterior():
+        out[rows] = posterior / posterior.sum(-1, keepdims=True)  # pieces are kept at half precision
+    return out

@@ -1,0 +1,121 @@
+"""Runs a design's probes as compiled programs, on whole images or on tiles."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from s4tc_jax.core.cascade import Design, appearance_probes, informative
+from s4tc_jax.core.layout import Layout
+from s4tc_jax.core.parts import FeatureSet
+from s4tc_jax.core.pyramid import Block, Params, run
+from s4tc_jax.host.cache import digest, remembered
+
+PIECE_VALUES = 2**27  # the features of one piece; its working memory is a few times that
+CLASSIFIER_WIDTH = 64  # a guess at the values that a classifier holds for each cell
+
+
+@partial(jax.jit, static_argnames=("part", "layout", "level", "tier"))
+def read(
+    part: Any, layout: Layout, params: Params | None, values: Array, level: int, tier: str = "all"
+) -> list[Block | None]:
+    """A feature set's blocks, or with no `params` a stencil's.
+
+    The tier "coarse" is the probes that read the coarsest level, "fine" the others. The rest come back as None.
+    """
+    probes = part.probes(layout) if params is None else part.probes(layout, params)
+    chosen = [tier in ("all", "coarse" if probe.reads == layout.coarsest else "fine") for probe in probes]
+    values = (informative(values) if params is None else values).astype(jnp.float32)
+    blocks = iter(run([probe for probe, on in zip(probes, chosen, strict=True) if on], values, layout, level))
+    return [next(blocks) if on else None for on in chosen]
+
+
+class Reader:
+    def __init__(
+        self,
+        design: Design,
+        params: Sequence[Params],
+        cache_folder: Path | None = None,
+        pixels: int | None = None,
+    ) -> None:
+        """`pixels` is the most that one piece may have; by default it follows from the number of features."""
+        self.design, self.layout, self.params = design, design.layout, tuple(params)
+        self._cache_folder, self._pixels = cache_folder, pixels
+        self._program = cache(self._describe_program)
+
+    def params_of(self, features: FeatureSet) -> Params:
+        return self.params[self.design.features.index(features)]
+
+    def keep_only(self, kept: Sequence[bool]) -> None:
+        self.design = replace(self.design, features=tuple(compress(self.design.features, kept)))
+        self.params = tuple(compress(self.params, kept))
+        self._cell = list(compress(self._cell, [*kept, True]))
+
+    def _describe_program(self, features: FeatureSet, shape: tuple[int, ...]) -> str:
+        params = self.params_of(features)
+        values = jax.ShapeDtypeStruct(shape, np.float32)
+        text = read.lower(features, self.layout, params, values, 1).as_text()
+        return digest(map(np.asarray, jax.tree.leaves(params)), text)
+
+    def stored(self, features: FeatureSet, values: np.ndarray) -> list[Block]:
+        """A slow feature set's blocks at half precision, through the cache if there is one."""
+        params = self.params_of(features)
+
+        def compute() -> list[np.ndarray]:
+            return [
+                np.asarray(_halved(block.values)) for block in read(features, self.layout, params, values, 1)
+            ]
+
+        if self._cache_folder is None:
+            arrays = compute()
+        else:
+            arrays = remembered(
+                self._cache_folder, digest([values], self._program(features, values.shape)), compute
+            )
+        probes = features.probes(self.layout, params)
+        return [Block(array, probe.level) for array, probe in zip(arrays, probes, strict=True)]  # type: ignore[arg-type]
+
+    def _shapes(self, part: Any, params: Params | None, level: int, channels: int) -> list[Block]:
+        pairs = zip(self.layout.strides(self.layout.coarsest), self.layout.strides(level), strict=True)
+        values = jax.ShapeDtypeStruct((*[coarse // fine for coarse, fine in pairs], channels), np.float32)
+        return read.eval_shape(part, self.layout, params, values, level)
+
+    @cached_property
+    def _cell(self) -> list[list[Block]]:
+        """The shapes of the blocks for one coarse cell: each feature set's, then the stencil's."""
+        layout, pairs = self.layout, zip(self.design.features, self.params, strict=True)
+        appearance = [self._shapes(part, params, 1, layout.channels + layout.given) for part, params in pairs]
+        return [*appearance, self._shapes(self.design.stencil, None, layout.grid, layout.classes)]
+
+    @property
+    def widths(self) -> list[int]:
+        """The number of features of each feature set, then of the stencil."""
+        return [sum(block.values.shape[-1] for block in blocks) for blocks in self._cell]
+
+    @cached_property
+    def pixels(self) -> int:
+        layout = self.layout
+        features = sum(block.values.size for blocks in self._cell for block in blocks)
+        per_pixel = features / math.prod(layout.strides(layout.coarsest)) + 2 * (
+            layout.channels + layout.classes
+        )
+        return self._pixels or int(PIECE_VALUES / (per_pixel + CLASSIFIER_WIDTH / layout.grid**layout.ndim))
+
+    @cached_property
+    def halo(self) -> float:
+        """Three quarters of the reach is 3σ, past which a border changes next to nothing."""
+        probes = appearance_probes(self.design, self.params) + self.design.stencil.probes(self.layout)
+        return max([0.75 * probe.reach for probe in probes if probe.reads < self.layout.coarsest], default=0)
+
+
+@jax.jit
+def _halved(values: Array) -> Array:
+    return values.astype(jnp.float16)

@@ -1,0 +1,52 @@
+"""The settings of a training. The defaults are those of `data=folder`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from s4tc_jax.core import checks
+from s4tc_jax.core.intensity import MODES
+from s4tc_jax.core.layout import Layout
+from s4tc_jax.core.parts import build
+from s4tc_jax.errors import InputError
+
+SAMPLES_IN_ALL = 120_000  # for each stage, where `samples` is "auto"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    features: dict[str, dict[str, Any]] = field(
+        default_factory=lambda: {"local": {"scales": "auto"}, "coordinates": {}}
+    )
+    context: dict[str, Any] = field(default_factory=lambda: {"kind": "jet", "scales": "auto"})
+    classifier: dict[str, Any] = field(default_factory=lambda: {"kind": "mlp"})
+    stages: int = 3
+    grid: int = 1
+    samples: int | str = "auto"  # for each class and stage
+    folds: int = 3  # 1 trains later stages on posteriors from a model that saw the image, as the paper does
+    prior: float | None = 1  # the power of the class shares that calibration restores; None skips it
+    intensity: str = "auto"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        checks.whole("stages", self.stages, 1, 100)
+        checks.whole("folds", self.folds, 1, 100)
+        checks.whole("seed", self.seed, 0, 2**31 - 1)
+        if self.samples != "auto":
+            checks.whole("samples", self.samples, 1)
+        if self.prior is not None:
+            checks.number("prior", self.prior, 0, 1)
+        if self.intensity not in ("auto", *MODES):
+            raise InputError(f"intensity must be auto or one of {', '.join(MODES)}, not {self.intensity!r}")
+        if not self.features:
+            raise InputError("features names no feature set")
+        # Trial builds, so that a bad setting is refused before any file is read.
+        Layout((1,), 1, 2, self.grid)
+        parts = [("features", {"kind": kind, **options}) for kind, options in self.features.items()]
+        for family, settings in [*parts, ("stencils", self.context), ("classifiers", self.classifier)]:
+            build(
+                family,
+                {name: value for name, value in settings.items() if (name, value) != ("scales", "auto")},
+            )
+
+    def per_class(self, classes: int) -> int:
+        return self.samples if isinstance(self.samples, int) else max(2000, SAMPLES_IN_ALL // classes)

@@ -1,0 +1,125 @@
+"""One pass over the training files, which settles the design: shapes, classes, range, spacing and scales."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from s4tc_jax.core.cascade import Design
+from s4tc_jax.core.intensity import Intensity, moments
+from s4tc_jax.core.layout import Layout
+from s4tc_jax.core.parts import build
+from s4tc_jax.errors import InputError
+from s4tc_jax.host.dataset import Dataset, Example
+from s4tc_jax.host.files.images import true_channels
+from s4tc_jax.host.files.masks import check_same_size
+from s4tc_jax.host.prepare import slabs
+from s4tc_jax.host.recipe import Recipe
+
+RANGE_RATIO = 8  # files whose contrast differs by more than this are taken to be on different scales
+
+
+class Glance(NamedTuple):
+    name: str
+    space: tuple[int, ...]
+    channels: int
+    distinct_channels: int  # 1 for grey saved as RGB
+    given: int
+    spacing: tuple[float, ...] | None
+    eight_bit: bool
+    peak: float
+    mean: np.ndarray
+    deviation: np.ndarray
+    counts: np.ndarray  # pixels of each class
+
+
+def _glance(example: Example, classes: int) -> Glance:
+    (name, values, spacing, given), labels = example.input(), example.labels()
+    check_same_size(name, values.shape[:-1], "its mask", labels.shape)  # type: ignore[arg-type]
+    counts = sum(
+        np.bincount(labels[rows].ravel() + 1, minlength=classes + 1)[1:] for rows in slabs(labels.shape)
+    )
+    channels = (values.shape[-1], true_channels(values), 0 if given is None else given.shape[-1])
+    peak = max(float(values.max()), -float(values.min()))
+    if not math.isfinite(peak):
+        raise InputError(f"{name}: holds NaN or infinity")
+    return Glance(
+        name,
+        labels.shape,
+        *channels,
+        spacing,
+        values.dtype == np.uint8,
+        peak,
+        *moments(values),
+        np.asarray(counts),
+    )
+
+
+@dataclass(frozen=True)
+class Survey:
+    files: list[Glance]
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Survey":
+        survey = cls([_glance(example, dataset.coding.n_classes) for example in dataset.train])
+        if (survey.counts.sum(0) > 0).sum() < 2:
+            raise InputError("the training masks hold fewer than two classes; check them, and data.void")
+        return survey
+
+    @property
+    def counts(self) -> np.ndarray:
+        """Pixels, by file and class."""
+        return np.stack([file.counts for file in self.files])
+
+    def _shared(self, what: str, values: list[int]) -> int:
+        for file, value in zip(self.files, values, strict=True):
+            if value != values[0]:
+                raise InputError(f"{file.name} has {value} {what}, but {self.files[0].name} has {values[0]}")
+        return values[0]
+
+    def _intensity(self, mode: str, channels: int, ndim: int) -> Intensity:
+        peak = max(file.peak for file in self.files)
+        means = np.array([file.mean[:channels] for file in self.files])
+        deviations = np.array([file.deviation[:channels] for file in self.files])
+        if mode == "auto":
+            contrast = deviations.mean(1)
+            if all(file.eight_bit for file in self.files) and peak > 64:
+                mode = "8-bit"
+            elif ndim == 3 or contrast.max() > RANGE_RATIO * contrast.min():
+                mode = "per-image"  # scanners share no scale
+            else:
+                mode = "fixed"
+        if mode != "fixed":
+            return Intensity(mode)
+        deviation = np.sqrt((deviations**2).mean(0) + means.var(0))
+        return Intensity(mode, tuple(means.mean(0).tolist()), tuple(deviation.tolist()), peak)
+
+    def design(self, dataset: Dataset, recipe: Recipe) -> Design:
+        ndim = self._shared("space axes", [len(file.space) for file in self.files])
+        grey = all(file.distinct_channels == 1 for file in self.files)
+        channels = 1 if grey else self._shared("channel(s)", [file.channels for file in self.files])
+        given = self._shared("given classes", [file.given for file in self.files])
+        spacings = [file.spacing for file in self.files if file.spacing]
+        spacing = tuple(np.median(spacings, 0).tolist()) if spacings else None
+        aspect = tuple(round(side / min(spacing), 3) for side in spacing) if spacing else (1.0,) * ndim
+        if dataset.inpaint and recipe.grid != 1:
+            raise InputError("in-painting fixes single pixels, so it needs grid=1")
+        extent = np.median([np.multiply(file.space, aspect).max() for file in self.files])
+
+        def part(family: str, settings: dict[str, Any], widest: float) -> Any:
+            if settings.get("scales") == "auto":
+                settings = settings | {"scales": max(3, 1 + math.floor(math.log2(min(widest, extent / 5))))}
+            return build(family, settings)
+
+        return Design(
+            Layout(aspect, channels, dataset.coding.n_classes, recipe.grid, given),
+            self._intensity(recipe.intensity, channels, ndim),
+            tuple(
+                part("features", {"kind": kind, **options}, 16) for kind, options in recipe.features.items()
+            ),
+            part("stencils", recipe.context, 256),
+            build("classifiers", recipe.classifier),
+            dataset.inpaint,
+            spacing,
+        )

@@ -1,0 +1,108 @@
+"""The state of a training: files, folds, samples and posteriors."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from s4tc_jax.core.cascade import Stage
+from s4tc_jax.core.metrics import scores
+from s4tc_jax.host.canvas import Canvas
+from s4tc_jax.host.dataset import Dataset
+from s4tc_jax.host.fitting import Fit, fit_stage
+from s4tc_jax.host.prepare import normalised
+from s4tc_jax.host.reader import Reader
+from s4tc_jax.host.recipe import Recipe
+from s4tc_jax.host.sampling import Sample, draw
+from s4tc_jax.host.shelf import Shelf
+from s4tc_jax.host.survey import Survey
+
+Progress = Callable[[Sequence[Any], str], Iterable[Any]]  # shows how far a named loop has come
+TRIAL_GAIN = 0.1  # a feature set on trial must remove this share of the first stage's held-out errors
+PATCH = 32  # a lone file is held out in squares of this side
+
+
+def quietly(items: Sequence[Any], what: str) -> Iterable[Any]:
+    return items
+
+
+class TrainingSet:
+    """The training files, each with its current posterior, its fold, and its share of every stage's sample."""
+
+    def __init__(
+        self, dataset: Dataset, survey: Survey, recipe: Recipe, cache: Path | None, progress: Progress
+    ) -> None:
+        self.recipe, self.progress, self.random = recipe, progress, np.random.default_rng(recipe.seed)
+        design, labelled = survey.design(dataset, recipe), survey.counts.any(1)
+        examples = [example for example, useful in zip(dataset.train, labelled, strict=True) if useful]
+        self.counts = survey.counts[labelled]
+        run = min(dataset.run, max(1, len(examples) // 3))
+        self.folds = np.arange(len(examples)) // run % (recipe.folds if recipe.folds > 1 else 3)
+        per_class = recipe.per_class(design.layout.classes)
+        self.samples = draw(self.random, [e.labels for e in examples], self.counts, per_class, recipe.stages)
+
+        def pairs() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            return ((normalised(design, example.input()), example.labels()) for example in examples)
+
+        self.reader = Reader(design, [part.fit(design.layout, pairs()) for part in design.features], cache)
+        shelf, width = Shelf(), sum(self.reader.widths[:-1])
+        self._appearance = [shelf.reserve((len(sample.files), width), np.float32) for sample in self.samples]
+        self._columns = np.ones(width, bool)
+        self.canvases = []
+        for file, example in enumerate(progress(examples, "appearance")):
+            self.canvases.append(Canvas(self.reader, example.input(), shelf))
+            pixels = [sample.pixels[sample.of_file(file)] for sample in self.samples]
+            rows = self.canvases[-1].appearance_at(np.concatenate(pixels))
+            parts = np.split(rows, np.cumsum(list(map(len, pixels)))[:-1])
+            for slot, sample, part in zip(self._appearance, self.samples, parts, strict=True):
+                slot()[sample.of_file(file)] = part
+
+    def table(self, stage: int) -> np.ndarray:
+        """The features of a stage's sample: appearance, and after the first stage the posterior's context."""
+        sample, width = self.samples[stage], int(self._columns.sum())
+        table = np.empty((len(sample.files), width + bool(stage) * self.reader.widths[-1]), np.float32)
+        appearance = self._appearance[stage]()
+        table[:, :width] = appearance if self._columns.all() else appearance[:, self._columns]
+        for file, canvas in enumerate(
+            self.progress(self.canvases, f"stage {stage + 1}: context") if stage else ()
+        ):
+            table[sample.of_file(file), width:] = canvas.context_at(sample.pixels[sample.of_file(file)])
+        return table
+
+    def _row_folds(self, sample: Sample) -> np.ndarray:
+        return self.folds[sample.files] if len(self.folds) > 1 else (sample.pixels // PATCH).sum(1) % 3
+
+    def fit(self, stage: int, table: np.ndarray) -> Fit:
+        sample, classifier = self.samples[stage], self.reader.design.classifier
+        folds, pixels = self._row_folds(sample), self.counts.sum(0)
+        return fit_stage(classifier, self.random, table, sample.labels, folds, pixels, self.recipe.prior)
+
+    def _unseen(self, fit: Fit, file: int) -> Stage:
+        """A posterior from a model that saw the file is too good, and the next stage would trust it too much."""
+        elsewhere = self.counts[self.folds != self.folds[file]].any(0)
+        if self.recipe.folds == 1 or not elsewhere[self.counts[file] > 0].all():
+            return fit.stage
+        return fit.unseen.get(self.folds[file], fit.stage)
+
+    def advance(self, stage: int, fit: Fit) -> None:
+        for file, canvas in enumerate(self.progress(self.canvases, f"stage {stage + 1}: posteriors")):
+            canvas.advance(self._unseen(fit, file))
+
+    def settle_trials(self) -> None:
+        """Drops the feature sets on trial, unless held-out files show that they help."""
+        design = self.reader.design
+        kept = [not part.on_trial for part in design.features]
+        if all(kept) or not any(kept):
+            return
+        columns = np.repeat(kept, self.reader.widths[:-1])
+
+        def errors(table: np.ndarray) -> float:
+            return 100 - (scores(self.fit(0, table).held_out, [""] * design.layout.classes)["miou"] or 0)
+
+        if len(self.folds) > 1 and errors(self.table(0)) < (1 - TRIAL_GAIN) * errors(
+            self.table(0)[:, columns]
+        ):
+            return
+        self._columns = columns
+        self.reader.keep_only(kept)
