@@ -64,15 +64,9 @@ def hole(image: Any) -> Bool[Array, "*space"]:
 
 def classify(design: Design, stage: Stage, blocks: Sequence[Block], image: Array | None) -> Array:
     """One stage's posterior on the grid. Only in-painting needs the image."""
-    standardised, start = [], 0
-    for block in blocks:
-        columns = slice(start, start := start + block.values.shape[-1])
-        centred = biased(block.values.astype(jnp.float32), -stage.mean[columns])
-        standardised.append(
-            Block(centred * jnp.broadcast_to(stage.gain[columns], centred.shape), block.level)
-        )
     unknown = hole(image) if design.inpaint else None
-    logits = design.classifier.logits(stage.params, Features(standardised, design.layout, unknown))
+    features = Features.of(blocks, design.layout, stage.mean, stage.gain)._replace(wanted=unknown)
+    logits = design.classifier.logits(stage.params, features)
     posterior = jax.nn.softmax(biased(stage.sharpness * logits, stage.shift))
     if unknown is None or image is None:
         return posterior

@@ -41,7 +41,7 @@ class Descent(ABC):
     loss: str = "hinge"  # squared, one against all, with the ECOC posterior; or "softmax"
     epochs: int = 4
     batch: int = 256
-    rate: float = 1e-3
+    rate: float = 0.003
 
     def __post_init__(self) -> None:
         checks.numbers("classifier.penalties", self.penalties, 0)

@@ -90,33 +90,45 @@ def sample(blocks: Sequence[Block], layout: Layout, pixels: Int[np.ndarray, "n n
 
 
 class Features(NamedTuple):
-    """What a classifier reads: blocks whose columns, joined, are the feature vector."""
+    """What a classifier reads: standardised features, gathered by level."""
 
-    blocks: Sequence[Block]
-    layout: Layout | None = None  # not needed for a single block
+    levels: dict[int, tuple[Array, slice | np.ndarray]]  # the values, and their columns in the feature vector
+    layout: Layout | None = None  # not needed for a table
     wanted: Bool[Array, "*cells"] | None = None  # cells outside it may get any answer
 
     @classmethod
     def table(cls, rows: Float[Array, "n features"]) -> "Features":
-        return cls([Block(rows, 1)])
+        return cls({1: (rows, slice(None))})
 
-    def project(self, linear: Callable[[Array, slice], Array]) -> Array:
-        """Sums `linear(values, columns)` over the blocks, so that wide context never fills a fine grid."""
-        sums: dict[int, Array] = {}
-        start = 0
-        for block in self.blocks:
-            columns = slice(start, start := start + block.values.shape[-1])
-            sums[block.level] = sums.get(block.level, 0) + linear(block.values, columns)
-        level, total = max(sums), sums[max(sums)]
+    @classmethod
+    def of(cls, blocks: Sequence[Block], layout: Layout, mean: Array, gain: Array) -> "Features":
+        column_levels = np.repeat([b.level for b in blocks], [b.values.shape[-1] for b in blocks])
+        levels: dict[int, tuple[Array, slice | np.ndarray]] = {}
+        for level in sorted({block.level for block in blocks}):
+            own = [block.values.astype(jnp.float32) for block in blocks if block.level == level]
+            # Alone, a concatenation is a few block copies; fused with what follows, it is not vectorised.
+            values = jax.lax.optimization_barrier(jnp.concatenate(jax.lax.optimization_barrier(own), -1))
+            columns = np.flatnonzero(column_levels == level)
+            centre, factor = (jnp.broadcast_to(each[columns], values.shape) for each in (mean, gain))
+            levels[level] = ((values - centre) * factor, columns)
+        return cls(levels, layout)
+
+    def project(self, linear: Callable[[Array, slice | np.ndarray], Array]) -> Array:
+        """Sums `linear(values, columns)` over the levels, so that wide context never fills a fine grid."""
+        level = max(self.levels)
+        total = linear(*self.levels[level])
         while self.layout and level > self.layout.grid:
-            total = spread(total, self.layout, level, level // 2) + sums.get(level // 2, 0)
-            level //= 2
+            total, level = spread(total, self.layout, level, level // 2), level // 2
+            if level in self.levels:
+                total += linear(*self.levels[level])
         return total
 
     def joined(self) -> Array:
         if not (layout := self.layout):
-            return self.blocks[0].values
-        return jnp.concatenate([spread(b.values, layout, b.level, layout.grid) for b in self.blocks], -1)
+            return self.levels[1][0]
+        parts = [spread(values, layout, level, layout.grid) for level, (values, _) in self.levels.items()]
+        order = np.argsort(np.r_[tuple(columns for _, columns in self.levels.values())])
+        return jnp.concatenate(parts, -1)[..., order]
 
 
 def by_level(

@@ -132,7 +132,10 @@ class Canvas:
             # The cells that these rows lie among, with one to spare on each side.
             ends = np.array([rows.start, rows.stop]) * self._working[0] / self.space[0] + self._corner[0]
             low, high = max(0, int(ends[0] - 1) // stride - 1), int(ends[1] + 1) // stride + 2
-            part = np.asarray(upsample(self._posterior()[low:high].astype(np.float32, copy=False)))
+            part = self._posterior()[low:high]
+            if part.dtype == np.float16:
+                part = part / part.sum(-1, np.float32, keepdims=True)
+            part = np.asarray(upsample(part))
             corner = self._corner - ([low * stride] + [0] * (layout.ndim - 1))
             yield rows, restored(part, corner, self._working, self.space, rows)
 

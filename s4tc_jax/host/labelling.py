@@ -44,8 +44,5 @@ def doubt_of(canvas: Canvas) -> np.ndarray:
     return doubt
 
 
-def posterior_of(canvas: Canvas, out: np.ndarray | None = None) -> np.ndarray:
-    out = np.empty((*canvas.space, canvas.layout.classes), np.float32) if out is None else out
-    for rows, posterior in canvas.posterior():
-        out[rows] = posterior / posterior.sum(-1, keepdims=True)  # pieces are kept at half precision
-    return out
+def posterior_of(canvas: Canvas) -> np.ndarray:
+    return np.concatenate([slab for _, slab in canvas.posterior()])

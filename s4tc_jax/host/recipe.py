@@ -22,14 +22,16 @@ class Recipe:
     stages: int = 3
     grid: int = 1
     samples: int | str = "auto"  # for each class and stage
-    folds: int = 3  # 1 trains later stages on posteriors from a model that saw the image, as the paper does
+    folds: int = 3
+    unseen: float = 1  # the share of training files whose posterior comes from a model that never saw them
     prior: float | None = 1  # the power of the class shares that calibration restores; None skips it
     intensity: str = "auto"
     seed: int = 0
 
     def __post_init__(self) -> None:
         checks.whole("stages", self.stages, 1, 100)
-        checks.whole("folds", self.folds, 1, 100)
+        checks.whole("folds", self.folds, 2, 100)
+        checks.number("unseen", self.unseen, 0, 1)
         checks.whole("seed", self.seed, 0, 2**31 - 1)
         if self.samples != "auto":
             checks.whole("samples", self.samples, 1)

@@ -38,7 +38,8 @@ class TrainingSet:
         examples = [example for example, useful in zip(dataset.train, labelled, strict=True) if useful]
         self.counts = survey.counts[labelled]
         run = min(dataset.run, max(1, len(examples) // 3))
-        self.folds = np.arange(len(examples)) // run % (recipe.folds if recipe.folds > 1 else 3)
+        self._groups = np.arange(len(examples)) // run
+        self.folds = self._deal()
         per_class = recipe.per_class(design.layout.classes)
         self.samples = draw(self.random, [e.labels for e in examples], self.counts, per_class, recipe.stages)
 
@@ -57,6 +58,11 @@ class TrainingSet:
             parts = np.split(rows, np.cumsum(list(map(len, pixels)))[:-1])
             for slot, sample, part in zip(self._appearance, self.samples, parts, strict=True):
                 slot()[sample.of_file(file)] = part
+
+    def _deal(self) -> np.ndarray:
+        """Each file's fold. Neighbours in the list go to different folds, which keeps the folds alike."""
+        hands = np.tile(np.arange(self.recipe.folds), (self._groups[-1] // self.recipe.folds + 1, 1))
+        return self.random.permuted(hands, axis=1).ravel()[self._groups]
 
     def table(self, stage: int) -> np.ndarray:
         """The features of a stage's sample: appearance, and after the first stage the posterior's context."""
@@ -81,13 +87,15 @@ class TrainingSet:
     def _unseen(self, fit: Fit, file: int) -> Stage:
         """A posterior from a model that saw the file is too good, and the next stage would trust it too much."""
         elsewhere = self.counts[self.folds != self.folds[file]].any(0)
-        if self.recipe.folds == 1 or not elsewhere[self.counts[file] > 0].all():
+        if self.random.random() >= self.recipe.unseen or not elsewhere[self.counts[file] > 0].all():
             return fit.stage
         return fit.unseen.get(self.folds[file], fit.stage)
 
     def advance(self, stage: int, fit: Fit) -> None:
         for file, canvas in enumerate(self.progress(self.canvases, f"stage {stage + 1}: posteriors")):
             canvas.advance(self._unseen(fit, file))
+        # With the same folds again, a stage would learn each fold model's own quirks, and lose accuracy.
+        self.folds = self._deal()
 
     def settle_trials(self) -> None:
         """Drops the feature sets on trial, unless held-out files show that they help."""

@@ -13,6 +13,7 @@ from s4tc_jax.core.pyramid import Features, Params
 
 @dataclass(frozen=True)
 class Fourier(Descent):
+    penalties: tuple[float, ...] = (0.0001, 0.01)
     waves: int = 512
     gamma: float = 0.5  # the kernel is exp(−gamma · mean squared difference of the standardised features)
 

@@ -7,6 +7,7 @@ at the knots. A linear model on the ramps therefore needs no support vectors.
 from dataclasses import dataclass
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from s4tc_jax.core import checks
@@ -17,6 +18,8 @@ from s4tc_jax.core.pyramid import Features, Params
 @dataclass(frozen=True)
 class Intersection(Descent):
     knots: int = 4
+    penalties: tuple[float, ...] = (0.01, 0.1)
+    rate: float = 0.001
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -36,7 +39,7 @@ class Intersection(Descent):
         return [jnp.clip(squashed, start, start + 1) - min(max(0, start), start + 1) for start in starts]
 
     def outputs(self, params: Params, features: Features) -> Array:
-        def additive(values: Array, columns: slice) -> Array:
+        def additive(values: Array, columns: slice | np.ndarray) -> Array:
             parts = [times(ramp, params["weights"][k, columns]) for k, ramp in enumerate(self.ramps(values))]
             return sum(parts[1:], parts[0])
 

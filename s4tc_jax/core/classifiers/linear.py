@@ -11,6 +11,8 @@ from s4tc_jax.core.pyramid import Features, Params
 
 @dataclass(frozen=True)
 class Linear(Descent):
+    penalties: tuple[float, ...] = (0.001, 0.01, 0.1)
+
     def initial(self, key: Array, width: int, classes: int) -> Params:
         return {"weights": jnp.zeros((width, classes)), "bias": jnp.full(classes, 2 / classes - 1)}
 

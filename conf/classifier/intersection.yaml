@@ -1,0 +1,7 @@
+kind: intersection
+knots: 4
+penalties: [0.01, 0.1]
+loss: hinge
+epochs: 4
+batch: 256
+rate: 0.001

@@ -1,0 +1,7 @@
+kind: mlp
+hidden: 32
+penalties: [0.001, 0.01]
+loss: softmax
+epochs: 4
+batch: 256
+rate: 0.003

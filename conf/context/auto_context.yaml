@@ -1,0 +1,2 @@
+kind: auto_context
+scales: auto

@@ -1,0 +1,4 @@
+kind: icf
+scales: auto
+draws: 48
+seed: ${seed}

@@ -1,0 +1,3 @@
+kind: jet
+order: 2
+scales: auto

@@ -1,0 +1,3 @@
+kind: ms_ssl
+scales: auto
+centre: true

@@ -1,0 +1,9 @@
+# @package _global_
+defaults:
+  - override /features: none
+  - override /classifier: forest
+
+data: {kind: characters, root: null}
+context: {scales: 3}
+stages: 4
+samples: 3000

@@ -1,0 +1,12 @@
+# @package _global_
+defaults:
+  - override /features: etrims
+  - override /classifier: intersection
+
+data: {kind: etrims, root: null, fold: null}
+context: {scales: 7}
+stages: 4
+grid: 4
+samples: 2500
+unseen: 0.5
+prior: null

@@ -1,0 +1,5 @@
+kind: folder
+root: null
+void: null
+axes: null
+given_layout: null

@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /features: colour
+
+data: {kind: scenes, train: 48, test: 16, size: 128}
+samples: 6000

@@ -1,0 +1,57 @@
+"""`s4tc predict`: label images with a trained model."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from s4tc_jax.errors import InputError
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("s4tc predict", description="Label images with a trained model.")
+    parser.add_argument("model", metavar="MODEL", type=Path, help="RUN/model.safetensors")
+    parser.add_argument("inputs", metavar="INPUT", type=Path, nargs="+", help="files or folders")
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, required=True, help="gets labels/, overlays/, entropy/"
+    )
+    parser.add_argument(
+        "--given", metavar="DIR", type=Path, help="the other model's STEM.npy, for features=given"
+    )
+    parser.add_argument(
+        "--given-layout", choices=["first", "last"], help="where those files have their classes"
+    )
+    parser.add_argument("--probabilities", action="store_true", help="also write probabilities/STEM.npy")
+    parser.add_argument("--axes", help="the axes of stacks and arrays, such as ZYX or CYX")
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier outputs")
+    options = parser.parse_args(arguments)
+
+    # Imported here, so that --help need not wait for JAX.
+    from s4tc_jax.cli.console import console, progress
+    from s4tc_jax.cli.runtime import speed_up
+    from s4tc_jax.host.files.folders import gather, refuse_overwrite
+    from s4tc_jax.host.modelfile import load
+    from s4tc_jax.host.predicting import FileLabeller
+
+    speed_up()
+    labeller = FileLabeller(
+        load(options.model),
+        options.out,
+        options.probabilities,
+        options.axes,
+        options.given,
+        options.given_layout,
+    )
+    paths = gather(options.inputs)
+    outputs = [output for path in paths for output in labeller.outputs(path).values()]
+    refuse_overwrite(
+        outputs, [*paths, *(options.given.glob("*.npy") if options.given else ())], options.overwrite
+    )
+    failures = []
+    for path in progress(paths, "labelling"):
+        try:
+            labeller.label(path)
+        except InputError as error:
+            failures.append(f"s4tc predict: {error}")
+    console.print(f"Labelled {len(paths) - len(failures)} of {len(paths)} into {options.out / 'labels'}")
+    if failures:
+        sys.exit("\n".join(failures))

@@ -1,0 +1,105 @@
+"""One run of `s4tc train`: its folder, its training, and what it leaves behind."""
+
+import hashlib
+import json
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from s4tc_jax.cli import run_page
+from s4tc_jax.cli.console import console, progress, show_classes, show_table, stage_table
+from s4tc_jax.cli.runtime import speed_up
+from s4tc_jax.cli.tracking import log_results, tracked
+from s4tc_jax.errors import InputError
+from s4tc_jax.host.dataset import Dataset
+from s4tc_jax.host.datasets import load_splits
+from s4tc_jax.host.experiment import Experiment
+from s4tc_jax.host.files.atomic import atomic
+from s4tc_jax.host.modelfile import described, save
+from s4tc_jax.host.pictures import write_picture
+from s4tc_jax.host.recipe import Recipe
+from s4tc_jax.host.survey import Survey
+
+INCIDENTAL = ("out", "overwrite", "cache", "sweep", "wandb")  # options that cannot change a result
+
+
+def essential(config: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in config.items() if key not in INCIDENTAL}
+
+
+def _name(config: dict[str, Any]) -> str:
+    """Equal settings get equal names, so a sweep resumes, and sweeps into one folder share their runs."""
+    settings = hashlib.sha256(json.dumps(essential(config), sort_keys=True).encode()).hexdigest()[:8]
+    method = "bayes" if config["bayes"] else config["context"]["kind"]
+    return f"{config['data']['kind']}-{method}-seed{config['seed']}-{settings}"
+
+
+def _write(path: Path, text: str) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def _train(
+    recipe: Recipe, splits: list[Dataset], config: dict[str, Any], out: Path, cache: Path | None
+) -> dict[str, Any]:
+    experiment, models = Experiment(recipe, cache, progress), []
+    # A model file gets passed on, so it holds no path from this machine.
+    public = essential(config) | {"data": {k: v for k, v in config["data"].items() if k != "root"}}
+    for dataset in splits:
+        survey = Survey.of(dataset)
+        if not models:
+            show_classes(dataset.coding.names, survey.counts.sum(0))
+            for note in dataset.notes:
+                console.print(note)
+        model = described(experiment.train(dataset, survey), dataset.coding, dataset.reading, public)
+        models.append(out / (f"model-fold{len(models)}.safetensors" if models else "model.safetensors"))
+        save(model, models[-1])
+        experiment.test(model, dataset)
+    metrics, pictures = experiment.metrics(splits[0]), experiment.pictures
+    for stale in out.glob("pictures/*.png") if config["overwrite"] else ():
+        stale.unlink()
+    for name, picture in pictures.items():
+        write_picture(out / "pictures" / f"{name}.png", picture)
+    _write(out / "report.html", run_page.render(out.name, metrics, pictures, essential(config)))
+    return metrics
+
+
+def run(config: dict[str, Any], swept: bool) -> None:
+    speed_up()
+    out, cache = Path(config["out"]).expanduser(), config["cache"] and Path(config["cache"]).expanduser()
+    if swept:
+        out, cache = out / _name(config), cache or out / "cache"
+    membership = out / "sweeps" / str(config["sweep"] or "unnamed")
+    finished = (out / "metrics.json").exists() and not config["overwrite"]
+    if swept and finished:
+        console.print(f"{out} is already done.")
+        if not membership.exists():
+            with tracked(config, out) as tracker:
+                log_results(tracker, json.loads((out / "metrics.json").read_text(encoding="utf-8")), out)
+            _write(membership, "")
+        return
+    if not swept and not config["overwrite"] and (finished or (out / "model.safetensors").exists()):
+        raise InputError(f"{out} holds an earlier run; choose another out=, or add overwrite=true")
+
+    settings = {field.name: config[field.name] for field in fields(Recipe)}
+    recipe = Recipe(**settings | {"features": {k: v for k, v in config["features"].items() if v is not None}})
+    splits = load_splits(config["data"], given="given" in recipe.features)
+    (out / "metrics.json").unlink(missing_ok=True)  # it marks a finished run, and is written last
+    _write(out / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+    if swept:
+        _write(membership, "")
+    with tracked(config, out) as tracker:
+        if config["bayes"]:
+            from s4tc_jax.cli import bayes
+
+            metrics = bayes.run(config["bayes"], splits[0], recipe.seed, out, cache or out / "cache", tracker)
+        else:
+            metrics = _train(recipe, splits, config, out, cache)
+        log_results(tracker, metrics, out)
+    _write(out / "metrics.json", json.dumps(metrics, indent=1))
+    show_table(*stage_table(metrics))
+    if not metrics["stages"]:
+        console.print("No test score was taken: there are no test files.")
+    console.print(f"Results are in {out}")

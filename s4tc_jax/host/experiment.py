@@ -1,0 +1,77 @@
+"""Training and testing over a data set's folds, and the figures that come of it."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from s4tc_jax.core.cascade import Model
+from s4tc_jax.core.jet import terms
+from s4tc_jax.core.metrics import scores
+from s4tc_jax.core.parts import describe
+from s4tc_jax.core.stencils.jet import Jet
+from s4tc_jax.host.dataset import Dataset
+from s4tc_jax.host.labelling import Labeller
+from s4tc_jax.host.recipe import Recipe
+from s4tc_jax.host.scoring import Scored, score
+from s4tc_jax.host.survey import Survey
+from s4tc_jax.host.training import Trained, train
+from s4tc_jax.host.training_set import Progress
+
+
+class Experiment:
+    def __init__(self, recipe: Recipe, cache: Path | None, progress: Progress) -> None:
+        self._recipe, self._cache, self._progress = recipe, cache, progress
+        self._trained: list[Trained] = []
+        self._scored: Scored | None = None
+        self._seconds = {"train": 0.0, "test": 0.0}
+
+    def train(self, dataset: Dataset, survey: Survey) -> Model:
+        start = time.perf_counter()
+        self._trained.append(train(dataset, survey, self._recipe, self._cache, self._progress))
+        self._seconds["train"] += time.perf_counter() - start
+        return self._trained[-1].model
+
+    def test(self, model: Model, dataset: Dataset) -> None:
+        if dataset.test:
+            start = time.perf_counter()
+            scored = score(Labeller(model, self._cache), dataset, self._progress)
+            self._scored = self._scored.pooled_with(scored) if self._scored else scored
+            self._seconds["test"] += time.perf_counter() - start
+
+    @property
+    def pictures(self) -> dict[str, bytes]:
+        return self._scored.pictures if self._scored else {}
+
+    def _relevance(self) -> list[list[float]] | None:
+        """The jet's mean F-score, by order and scale."""
+        design, found = (
+            self._trained[0].model.design,
+            [t.relevance for t in self._trained if t.relevance is not None],
+        )
+        if not found or not isinstance(jet := design.stencil, Jet):
+            return None
+        orders = np.sum(terms(design.layout.ndim, jet.order), 1)
+        by_term = np.mean(found, 0).reshape(jet.scales, len(orders), -1).mean(2)
+        return [by_term[:, orders == order].mean(1).tolist() for order in range(jet.order + 1)]
+
+    def metrics(self, dataset: Dataset) -> dict[str, Any]:
+        """The contents of metrics.json. Folds are pooled."""
+        first, scored = self._trained[0], self._scored
+        held_out = np.sum([[fit.held_out for fit in trained.fits] for trained in self._trained], 0)
+        widths = [len(stage.mean) for stage in first.model.stages]
+        return {
+            "stages": [scores(counts, dataset.names) for counts in scored.confusions] if scored else [],
+            "held_out": [scores(counts, dataset.coding.names) for counts in held_out],
+            "confusion": scored.confusions[-1, :, :-1].tolist() if scored else None,
+            "images": scored.accuracy if scored else {},
+            "colours": dataset.coding.colours,
+            "notes": dataset.notes,
+            "features": [describe(part) for part in first.model.design.features],
+            "context": describe(first.model.design.stencil),
+            "feature_counts": {"appearance": widths[0], "context": widths[-1] - widths[0]},
+            "penalties": [fit.penalty for fit in first.fits],
+            "relevance": self._relevance(),
+            "seconds": self._seconds,
+        }
