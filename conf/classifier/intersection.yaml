@@ -1,6 +1,6 @@
 kind: intersection
 knots: 4
-penalties: [0.01, 0.1]
+penalties: [0.03, 0.1]
 loss: hinge
 epochs: 4
 batch: 256

@@ -47,16 +47,20 @@ def fit_stage(
     table: np.ndarray,
     labels: np.ndarray,
     folds: np.ndarray,
+    judges: np.ndarray,
     pixels: np.ndarray,
     prior: float | None,
 ) -> Fit:
-    """`table` is consumed. `folds` has each row's fold, and `pixels` each class's size in the training masks."""
+    """`table` is consumed. `folds` has each row's fold, and `judges` marks the rows that may be scored.
+
+    `pixels` has each class's size in the training masks.
+    """
     mean, gain = _standardise(table)
     features, classes = jax.device_put(table), len(pixels)
     key = jax.random.key(random.integers(2**31))
-    sampled = np.maximum(np.bincount(labels, minlength=classes), 1)
+    sampled = np.maximum(np.bincount(labels[judges], minlength=classes), 1)
     shares = np.where(pixels > 0, pixels.astype(float) ** (prior or 0), 0)
-    weights = (shares / sampled)[labels]
+    weights = (shares / sampled)[labels] * judges
 
     def fit(allowed: np.ndarray, penalty: float) -> Params:
         return classifier.fit(key, features, labels, balanced(random, labels, allowed), classes, penalty)
@@ -83,6 +87,7 @@ def fit_stage(
     for fold, (_, held_out) in models.items():
         logits[folds == fold] = held_out
         fair[folds == fold] = np.isin(labels[folds == fold], labels[folds != fold])  # a class it could know
+    fair &= judges
     sharpness, shift = 1.0, np.where(pixels > 0, 0.0, -30)
     if prior is not None:
         sharpness, shift = calibrate(logits[fair], labels[fair], weights[fair], shares)

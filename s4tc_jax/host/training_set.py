@@ -40,6 +40,8 @@ class TrainingSet:
         run = min(dataset.run, max(1, len(examples) // 3))
         self._groups = np.arange(len(examples)) // run
         self.folds = self._deal()
+        hands = self._groups // recipe.folds
+        self._honest = np.ceil((hands + 1) * recipe.unseen) > np.ceil(hands * recipe.unseen)  # evenly spread
         per_class = recipe.per_class(design.layout.classes)
         self.samples = draw(self.random, [e.labels for e in examples], self.counts, per_class, recipe.stages)
 
@@ -82,12 +84,16 @@ class TrainingSet:
     def fit(self, stage: int, table: np.ndarray) -> Fit:
         sample, classifier = self.samples[stage], self.reader.design.classifier
         folds, pixels = self._row_folds(sample), self.counts.sum(0)
-        return fit_stage(classifier, self.random, table, sample.labels, folds, pixels, self.recipe.prior)
+        # A posterior from a model that saw the file would flatter the held-out score.
+        judges = (self._honest if stage and self._honest.any() else np.ones_like(self._honest))[sample.files]
+        return fit_stage(
+            classifier, self.random, table, sample.labels, folds, judges, pixels, self.recipe.prior
+        )
 
     def _unseen(self, fit: Fit, file: int) -> Stage:
         """A posterior from a model that saw the file is too good, and the next stage would trust it too much."""
         elsewhere = self.counts[self.folds != self.folds[file]].any(0)
-        if self.random.random() >= self.recipe.unseen or not elsewhere[self.counts[file] > 0].all():
+        if not self._honest[file] or not elsewhere[self.counts[file] > 0].all():
             return fit.stage
         return fit.unseen.get(self.folds[file], fit.stage)
 

@@ -18,7 +18,7 @@ from s4tc_jax.core.pyramid import Features, Params
 @dataclass(frozen=True)
 class Intersection(Descent):
     knots: int = 4
-    penalties: tuple[float, ...] = (0.01, 0.1)
+    penalties: tuple[float, ...] = (0.03, 0.1)
     rate: float = 0.001
 
     def __post_init__(self) -> None:
