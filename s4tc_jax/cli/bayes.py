@@ -1,0 +1,36 @@
+"""One empirical Bayes run of `s4tc train`."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from s4tc_jax.core.bayes.published import CHOICES, Published
+from s4tc_jax.errors import InputError
+from s4tc_jax.host.bayes.experiment import Adaptive, run_experiment
+from s4tc_jax.host.bayes.observations import Observer, observe
+from s4tc_jax.host.dataset import Dataset
+
+
+def run(
+    settings: dict[str, Any], dataset: Dataset, seed: int, out: Path, cache: Path, tracker: Any
+) -> dict[str, Any]:
+    """Returns the run's metrics. The caller logs the scores; this logs each image's and the rival's."""
+    import wandb  # The tracker must be set up first.
+
+    observer, method = Observer(**settings["observations"]), _method(settings["method"] | {"seed": seed})
+    metrics = run_experiment(dataset, observe(dataset, observer, seed, cache), method)
+    images = wandb.Table(
+        ["image", "before", "after"], [[name, *pair] for name, pair in metrics["images"].items()]
+    )
+    majority = wandb.Table(list(metrics["majority"][0]), [list(one.values()) for one in metrics["majority"]])
+    tracker.log({"images": images, "majority_filter": majority, "seconds": metrics["seconds"]})
+    return metrics
+
+
+def _method(settings: dict[str, Any]) -> Adaptive | Published:
+    if settings["context"] not in (contexts := ("default", *CHOICES["context"])):
+        raise InputError(
+            f"bayes.method.context must be one of {', '.join(contexts)}, not {settings['context']!r}"
+        )
+    kind = Adaptive if settings["context"] == "default" else Published
+    return kind(**{field.name: settings[field.name] for field in fields(kind) if field.name in settings})

@@ -1,0 +1,1 @@
+"""Empirical Bayes on whole sets of maps: checking inputs, files, observation models and experiments."""
