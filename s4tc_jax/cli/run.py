@@ -10,6 +10,7 @@ import yaml
 
 from s4tc_jax.cli import run_page
 from s4tc_jax.cli.console import console, progress, show_classes, show_table, stage_table
+from s4tc_jax.cli.records import essential
 from s4tc_jax.cli.runtime import speed_up
 from s4tc_jax.cli.tracking import log_results, tracked
 from s4tc_jax.errors import InputError
@@ -21,12 +22,6 @@ from s4tc_jax.host.modelfile import described, save
 from s4tc_jax.host.pictures import write_picture
 from s4tc_jax.host.recipe import Recipe
 from s4tc_jax.host.survey import Survey
-
-INCIDENTAL = ("out", "overwrite", "cache", "sweep", "wandb")  # options that cannot change a result
-
-
-def essential(config: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in config.items() if key not in INCIDENTAL}
 
 
 def _name(config: dict[str, Any]) -> str:
