@@ -67,10 +67,16 @@ def classify(design: Design, stage: Stage, blocks: Sequence[Block], image: Array
     unknown = hole(image) if design.inpaint else None
     features = Features.of(blocks, design.layout, stage.mean, stage.gain)._replace(wanted=unknown)
     logits = design.classifier.logits(stage.params, features)
-    posterior = jax.nn.softmax(biased(stage.sharpness * logits, stage.shift))
+    posterior = jax.nn.softmax(logits)
     if unknown is None or image is None:
         return posterior
     return jnp.where(unknown[..., None], posterior, jax.nn.one_hot((image[..., 0] > 0.5).astype(int), 2))
+
+
+def finish(layout: Layout, sharpness: Array, shift: Array, posterior: Array) -> Array:
+    """Calibrates a posterior, and brings it from the grid to the pixels. Context reads the raw one."""
+    logits = jnp.log(jnp.maximum(posterior.astype(jnp.float32), 1e-20))
+    return spread(jax.nn.softmax(biased(sharpness * logits, shift)), layout, layout.grid, 1)
 
 
 def _stacked(*arrays: Array) -> Array:
@@ -123,4 +129,4 @@ def predict(
     inside = tuple(
         slice(before, before + size) for (before, _), size in zip(margins, image.shape, strict=False)
     )
-    return spread(posterior, layout, layout.grid, 1)[inside]
+    return finish(layout, model.stages[-1].sharpness, model.stages[-1].shift, posterior)[inside]

@@ -11,9 +11,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from s4tc_jax.core.cascade import Stage, classify
+from s4tc_jax.core.cascade import Stage, classify, finish
 from s4tc_jax.core.parts import FeatureSet
-from s4tc_jax.core.pyramid import Block, Params, pool, sample, spread
+from s4tc_jax.core.pyramid import Block, Params, pool, sample
 from s4tc_jax.host.dataset import Input
 from s4tc_jax.host.prepare import checked, normalise_into, resampled, slabs, source_positions, working_space
 from s4tc_jax.host.reader import Reader, read
@@ -21,7 +21,7 @@ from s4tc_jax.host.shelf import Shelf, Slot
 from s4tc_jax.host.tiles import Tile, cells, tiles
 
 _classify = jax.jit(classify, static_argnums=0)
-_spread = jax.jit(spread, static_argnums=(1, 2, 3))
+_finish = jax.jit(finish, static_argnums=0)
 
 
 class Canvas:
@@ -122,20 +122,17 @@ class Canvas:
             ]
             del blocks, posterior  # or they would outlive the computing of the next piece
         self._posterior, self._spare = slot, self._posterior
+        self._calibration = stage.sharpness, stage.shift
 
     def posterior(self) -> Iterator[tuple[slice, np.ndarray]]:
         """The posterior at the input's own pixels, a slab of rows at a time."""
         assert self._posterior, "no stage has run"
         layout, stride = self.layout, self.layout.strides(self.layout.grid)[0]
-        upsample = (lambda cells: _spread(cells, layout, layout.grid, 1)) if layout.grid > 1 else np.asarray
         for rows in slabs((*self.space, layout.classes)):
             # The cells that these rows lie among, with one to spare on each side.
             ends = np.array([rows.start, rows.stop]) * self._working[0] / self.space[0] + self._corner[0]
             low, high = max(0, int(ends[0] - 1) // stride - 1), int(ends[1] + 1) // stride + 2
-            part = self._posterior()[low:high]
-            if part.dtype == np.float16:
-                part = part / part.sum(-1, np.float32, keepdims=True)
-            part = np.asarray(upsample(part))
+            part = np.asarray(_finish(layout, *self._calibration, self._posterior()[low:high]))
             corner = self._corner - ([low * stride] + [0] * (layout.ndim - 1))
             yield rows, restored(part, corner, self._working, self.space, rows)
 

@@ -11,7 +11,7 @@ from s4tc_jax.host.files.atomic import atomic
 from s4tc_jax.host.files.stored import RGB
 
 BAND = 48  # a sequence is shown as a band of this height
-PANEL = 240  # the height, or for a wide image the width, of one panel in a strip
+PANEL = (280, 240)  # the largest width and height of a panel in a strip
 
 
 def view(labels: np.ndarray, longest: int) -> tuple[slice | int, ...]:
@@ -69,12 +69,12 @@ def write_picture(path: Path, picture: bytes) -> None:
 def strip(panels: dict[str, np.ndarray]) -> bytes:
     """Captioned panels side by side, as PNG."""
     height, width, _ = next(iter(panels.values())).shape
-    scale = PANEL / max(height, width / 1.5)
-    width, height = max(70, round(width * scale)), max(BAND, round(height * scale))
-    sheet = Image.new("RGB", (len(panels) * (width + 4), height + 24), "white")
+    scale = min(PANEL[0] / width, PANEL[1] / height)
+    size = max(8, round(width * scale)), max(BAND, round(height * scale))
+    # Sheets of one size line up in wandb.
+    sheet = Image.new("RGB", (len(panels) * (PANEL[0] + 4), PANEL[1] + 24), "white")
     for i, (caption, pixels) in enumerate(panels.items()):
-        sheet.paste(
-            Image.fromarray(pixels).resize((width, height), Image.Resampling.NEAREST), (i * (width + 4), 24)
-        )
-        ImageDraw.Draw(sheet).text((i * (width + 4) + 2, 2), caption, "black", font_size=16)
+        left = i * (max(size[0], 70) + 4)
+        sheet.paste(Image.fromarray(pixels).resize(size, Image.Resampling.NEAREST), (left, 24))
+        ImageDraw.Draw(sheet).text((left + 2, 2), caption, "black", font_size=16)
     return png(np.asarray(sheet))

@@ -1,0 +1,72 @@
+import jax
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_gradient_magnitude
+
+from s4tc_jax import InputError
+from s4tc_jax.core.colour import lab
+from s4tc_jax.core.layout import Layout
+from s4tc_jax.core.parts import build
+from s4tc_jax.core.pyramid import run
+
+PHOTO = Layout((1, 1), 3, 2, grid=8)
+
+
+def appearance(image, layout=PHOTO, examples=(), **settings):
+    features = build("features", settings)
+    probes = features.probes(layout, features.fit(layout, examples))
+    blocks = jax.jit(lambda values: run(probes, values, layout, 1))(np.asarray(image, np.float32))
+    return [np.asarray(block.values) for block in blocks]
+
+
+def test_lab_of_known_colours():
+    colours = np.array([[1, 1, 1], [0, 0, 0], [1, 0, 0], [0, 0, 1]], np.float32)
+    known = [[100, 0, 0], [0, 0, 0], [53.24, 80.09, 67.2], [32.3, 79.19, -107.86]]
+    np.testing.assert_allclose(100 * lab(colours), known, atol=0.05)
+
+
+def test_the_msrc_features_are_955_numbers():
+    image = np.zeros((16, 16, 3))
+    blocks = [b for kind in ("lab_jet", "sift", "ab_histogram") for b in appearance(image, kind=kind)]
+    assert sum(block.shape[-1] for block in blocks) == 955
+
+
+def test_sift_puts_an_edge_in_the_right_cells_and_direction_whatever_its_contrast():
+    def descriptor(contrast):
+        image = np.full((48, 48, 3), 0.3)
+        image[:, 29:] += contrast  # 9 px right of the patch's centre: the middle of its last column of cells
+        return appearance(image, kind="sift", patches=[24])[0][2, 2].reshape(3, 4, 4, 8)
+
+    strong = descriptor(0.6)
+    assert np.linalg.norm(strong[0, :, 3, 0]) > 0.85
+    assert strong[0, :, :2].max() < 0.01
+    assert strong[0, ..., 1:].max() < 0.01
+    assert strong[1:].max() < 0.05  # grey has no colour edges
+    np.testing.assert_allclose(descriptor(0.2), strong, atol=0.03)
+
+
+def test_the_ab_histogram_of_one_colour_has_that_colour_as_its_mean():
+    colour = np.array([0.6, 0.4, 0.3], np.float32)
+    roots = appearance(np.tile(colour, (16, 16, 1)), kind="ab_histogram")[0][1, 1].reshape(13, 13)
+    shares, centres = roots**2 - 1e-4, np.linspace(-0.5, 0.5, 13)
+    assert shares.sum() == pytest.approx(1, abs=1e-4)
+    np.testing.assert_allclose([shares.sum(1) @ centres, shares.sum(0) @ centres], lab(colour)[1:], atol=1e-4)
+
+
+def test_the_position_prior_stretches_to_any_size():
+    labels = np.repeat([0, 1], 10)[:, None] * np.ones((1, 30), int)
+    prior = appearance(np.zeros((128, 32, 3)), examples=[(None, labels)], kind="position_prior")[0]
+    np.testing.assert_allclose(prior[[0, -1], 0], [[2, 0], [0, 2]], atol=0.01)
+
+
+def test_local_features_hold_the_gradient_magnitude():
+    image = np.random.default_rng(0).random((32, 32, 1))
+    shape = appearance(image, Layout((1, 1), 1, 2), [(image, None)], kind="local", scales=2)[2]
+    np.testing.assert_allclose(
+        shape[..., 6], 2 * gaussian_gradient_magnitude(image[..., 0], 2, truncate=8), atol=1e-4
+    )
+
+
+def test_colour_features_refuse_other_data():
+    with pytest.raises(InputError, match="2-D colour"):
+        appearance(np.zeros((16, 16, 5)), Layout((1, 1), 5, 2), kind="sift")
