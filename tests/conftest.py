@@ -30,3 +30,11 @@ def s4tc():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def scenes_run(s4tc, tmp_path_factory):
+    """The default training, under a name that Hydra's grammar would refuse."""
+    out = tmp_path_factory.mktemp("runs") / "scène 2024_01, [a=b] #'&${x}"
+    s4tc("train", f"out={out}")
+    return out

@@ -12,7 +12,7 @@ from s4tc_jax.cli import run_page
 from s4tc_jax.cli.console import console, progress, show_classes, show_table, stage_table
 from s4tc_jax.cli.records import essential
 from s4tc_jax.cli.runtime import speed_up
-from s4tc_jax.cli.tracking import log_results, tracked
+from s4tc_jax.cli.tracking import check_mode, log_results, tracked
 from s4tc_jax.errors import InputError
 from s4tc_jax.host.dataset import Dataset
 from s4tc_jax.host.datasets import load_splits
@@ -63,6 +63,7 @@ def _train(
 
 def run(config: dict[str, Any], swept: bool) -> None:
     speed_up()
+    check_mode(config)
     out, cache = Path(config["out"]).expanduser(), config["cache"] and Path(config["cache"]).expanduser()
     if swept:
         out, cache = out / _name(config), cache or out / "cache"

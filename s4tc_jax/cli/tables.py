@@ -116,8 +116,8 @@ def sweep_table(sweep: Sweep, runs: Sequence[Record]) -> list[list[str]]:
             f"stage {stages}",
             "published",
             "context features",
-            "train s",
-            "test s",
+            "train, CPU s",
+            "test, CPU s",
         ]
     ]
     for value, own in rows_of(sweep, runs).items():
@@ -125,7 +125,8 @@ def sweep_table(sweep: Sweep, runs: Sequence[Record]) -> list[list[str]]:
         cost = ["", "", ""]
         if done:
             seconds = [
-                f"{np.mean([metrics['seconds'][step] for metrics in done]):.0f}" for step in ("train", "test")
+                f"{np.mean([metrics['cpu_seconds'][step] for metrics in done]):.0f}"
+                for step in ("train", "test")
             ]
             cost = [str(done[0]["feature_counts"]["context"]), *seconds]
         table.append(

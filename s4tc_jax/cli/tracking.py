@@ -11,12 +11,15 @@ from s4tc_jax.errors import InputError
 MODES = ("offline", "online", "disabled")
 
 
+def check_mode(config: dict[str, Any]) -> None:
+    if (mode := config["wandb"]["mode"]) not in MODES:
+        raise InputError(f"wandb.mode must be one of {', '.join(MODES)}, not {mode!r}")
+
+
 @contextmanager
 def tracked(config: dict[str, Any], out: Path) -> Iterator[Any]:
     """Yields the wandb run."""
     settings = config["wandb"]
-    if settings["mode"] not in MODES:
-        raise InputError(f"wandb.mode must be one of {', '.join(MODES)}, not {settings['mode']!r}")
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # read when wandb is imported
     import wandb
 

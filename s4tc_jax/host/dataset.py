@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from s4tc_jax.core import checks
 from s4tc_jax.errors import InputError
 from s4tc_jax.host.files.coding import Coding
 from s4tc_jax.host.files.folders import stem
@@ -73,3 +74,19 @@ def with_validation(
     elif score != "test":
         raise InputError(f"data.score must be test or validation, not {score!r}")
     return Dataset(coding, train, test, run=run)
+
+
+def generated(
+    coding: Coding,
+    make: Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]],
+    train: int,
+    test: int,
+) -> Dataset:
+    """The same examples on every call: a run's seed changes the training, and never the data."""
+    checks.whole("data.train", train, 1)
+    checks.whole("data.test", test, 0)
+    splits = [
+        [from_arrays(f"{name}{i}", *make(np.random.default_rng([part, i]))) for i in range(count)]
+        for part, (name, count) in enumerate([("train", train), ("test", test)])
+    ]
+    return Dataset(coding, splits[0], splits[1])

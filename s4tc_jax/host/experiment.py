@@ -28,17 +28,17 @@ class Experiment:
         self._seconds = {"train": 0.0, "test": 0.0}
 
     def train(self, dataset: Dataset, survey: Survey) -> Model:
-        start = time.perf_counter()
+        start = time.process_time()
         self._trained.append(train(dataset, survey, self._recipe, self._cache, self._progress))
-        self._seconds["train"] += time.perf_counter() - start
+        self._seconds["train"] += time.process_time() - start
         return self._trained[-1].model
 
     def test(self, model: Model, dataset: Dataset) -> None:
         if dataset.test:
-            start = time.perf_counter()
+            start = time.process_time()
             scored = score(Labeller(model, self._cache), dataset, self._progress)
             self._scored = self._scored.pooled_with(scored) if self._scored else scored
-            self._seconds["test"] += time.perf_counter() - start
+            self._seconds["test"] += time.process_time() - start
 
     @property
     def pictures(self) -> dict[str, bytes]:
@@ -73,5 +73,5 @@ class Experiment:
             "feature_counts": {"appearance": widths[0], "context": widths[-1] - widths[0]},
             "penalties": [fit.penalty for fit in first.fits],
             "relevance": self._relevance(),
-            "seconds": self._seconds,
+            "cpu_seconds": self._seconds,
         }

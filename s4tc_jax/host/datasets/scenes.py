@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from s4tc_jax.core import checks
-from s4tc_jax.host.dataset import Dataset, from_arrays
+from s4tc_jax.host.dataset import Dataset, generated
 from s4tc_jax.host.files.coding import Coding
 
 GREY, BLUE = (170, 170, 170), (90, 140, 220)
@@ -45,11 +45,5 @@ def scene(random: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarra
 
 
 def load(train: int = 48, test: int = 16, size: int = 128) -> list[Dataset]:
-    checks.whole("data.train", train, 1)
-    checks.whole("data.test", test, 0)
     checks.whole("data.size", size, 16, 2048)
-    splits = [
-        [from_arrays(f"{name}{i}", *scene(np.random.default_rng([part, i]), size)) for i in range(count)]
-        for part, (name, count) in enumerate([("train", train), ("test", test)])
-    ]
-    return [Dataset(CODING, splits[0], splits[1])]
+    return [generated(CODING, lambda random: scene(random, size), train, test)]

@@ -1,0 +1,93 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from PIL import Image
+
+from s4tc_jax import load, predict
+from s4tc_jax.cli import train
+from s4tc_jax.errors import InputError
+from s4tc_jax.host.datasets import scenes
+from s4tc_jax.host.files.masks import encode
+
+
+def test_context_tells_the_lookalikes_apart(scenes_run):
+    stages = json.loads((scenes_run / "metrics.json").read_text())["stages"]
+    assert len(stages) == 3
+    assert stages[-1]["average"] >= stages[0]["average"] + 15
+    assert yaml.safe_load((scenes_run / "config.yaml").read_bytes())["out"] == str(scenes_run)
+    assert len(list((scenes_run / "pictures").iterdir())) == 6
+
+
+def test_the_run_is_in_wandb_offline(scenes_run):
+    (log,) = scenes_run.glob("wandb/offline-run-*/*.wandb")
+    wandb = Path(sys.executable).with_name("wandb")
+    summary = subprocess.run(
+        [wandb, "leet", "summary", log], capture_output=True, text=True, check=True
+    ).stdout
+    assert all(key in summary for key in ("test/average", "held_out/miou", "classes", "pictures"))
+
+
+def test_predict_and_evaluate_give_the_runs_figures(scenes_run, s4tc, tmp_path):
+    for folder in ("images", "truth"):
+        (tmp_path / folder).mkdir()
+    examples = scenes.load()[0].test
+    for example in examples:
+        Image.fromarray(example.input().values).save(tmp_path / "images" / f"{example.name}.png")
+        Image.fromarray(encode(example.labels(), scenes.CODING)).save(
+            tmp_path / "truth" / f"{example.name}.png"
+        )
+    s4tc(
+        "predict", scenes_run / "model.safetensors", tmp_path / "images", "--out", tmp_path, "--probabilities"
+    )
+    scores = json.loads(s4tc("evaluate", tmp_path / "labels", tmp_path / "truth", "--json").stdout)
+    last = json.loads((scenes_run / "metrics.json").read_text())["stages"][-1]
+    assert [scores[key] for key in ("global", "average", "miou")] == pytest.approx(
+        [last[key] for key in ("global", "average", "miou")]
+    )
+    here = predict(load(scenes_run / "model.safetensors"), examples[0].input().values)
+    np.testing.assert_allclose(np.load(tmp_path / "probabilities" / "test0.npy"), here, atol=5e-3)
+    assert (
+        Image.open(tmp_path / "overlays" / "test0.png").size
+        == Image.open(tmp_path / "entropy" / "test0.png").size
+    )
+
+
+def test_an_earlier_run_is_kept(scenes_run, s4tc):
+    before = (scenes_run / "config.yaml").read_bytes()
+    assert "overwrite=true" in s4tc("train", "stages=1", f"out={scenes_run}", check=False).stderr
+    assert (scenes_run / "config.yaml").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("stagse=2", "unknown option stagse"),
+        ("data=nonesuch", "nonesuch"),
+        ("data=msrc", "needs data.root"),
+        ("data=msrc data.root=nowhere", "nowhere is not a folder"),
+        ("data=msrc data.root=.", "Images"),
+        ("+data.colour=1", "no option data.colour"),
+        ("stages=0", "stages must be"),
+        ("stages=two", "stages must be"),
+        ("stages=1,2", "multirun"),
+        ("context.order=-1", "context.order must be"),
+        ("context.scales=0", "context.scales must be"),
+        ("grid=3", "grid must be"),
+        ("classifier.penalties=[]", "classifier.penalties must be"),
+        ("features=given", "needs files"),
+        ("wandb.mode=of", "wandb.mode must be"),
+        ("stages=[", r"\["),
+    ],
+)
+def test_a_mistake_gets_a_message_and_writes_nothing(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [])
+    monkeypatch.setattr("s4tc_jax.cli.run.speed_up", lambda: None)
+    with pytest.raises(InputError, match=message):
+        train.main(arguments.split())
+    assert not list(tmp_path.iterdir())
