@@ -1,4 +1,4 @@
-"""The approximate search against scikit-learn's exact one on MSRC's test sites: speed, growth and accuracy."""
+"""The approximate search against scikit-learn's exact one on MSRC: speed, growth and accuracy."""
 
 import argparse
 import time
@@ -45,7 +45,8 @@ def speed(observations: Observations, queries: int) -> None:
     print(f"{n:,} sites: approximate {ours:.2f} s")
     for algorithm, took in peers.items():
         print(
-            f"scikit-learn {algorithm}, scaled from {len(asked):,} queries: {took:.1f} s, {took / ours:.0f} times as long"
+            f"scikit-learn {algorithm}, scaled from {len(asked):,} queries: "
+            f"{took:.1f} s, {took / ours:.0f} times as long"
         )
 
     def resampled(size: int) -> float:
@@ -54,7 +55,7 @@ def speed(observations: Observations, queries: int) -> None:
 
     small, middle, large = map(resampled, (n // 10, n, 10 * n))
     print(
-        f"Ten times the sites: {middle / small:.1f} times as long up to {n:,}, {large / middle:.1f} from there"
+        f"Time for ten times the sites: ×{middle / small:.1f} up to {n:,}, ×{large / middle:.1f} from there"
     )
 
 

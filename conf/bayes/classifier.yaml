@@ -10,5 +10,5 @@ method:
   size: 2
   neighbours: 500
   repeats: 2
-  search: auto
+  search: approximate
   inverse: kl

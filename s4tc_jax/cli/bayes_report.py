@@ -19,7 +19,7 @@ USUAL = {
     "hidden": 64,
     "neighbours": 500,
     "repeats": 2,
-    "search": "auto",
+    "search": "approximate",
     "inverse": "kl",
 }
 Groups = dict[str, dict[str, list[dict[str, Any]]]]  # The metrics of each seed, by observations and method.
@@ -47,8 +47,8 @@ def write(runs: Sequence[Any], out: Path) -> str:
         markdown = "\n".join(f"| {' | '.join(line)} |" for line in lines)
         sections.append(
             f"## Empirical Bayes: {name}\n\n{markdown}\n\n"
-            "Scores are means over seeds. The majority filter has its best radius for each score, picked on the "
-            f"scored images.\n\n![Each image's accuracy before and after]({plot})\n"
+            "Scores are means over seeds. The majority filter has its best radius for each score, "
+            f"picked on the scored images.\n\n![Each image's accuracy before and after]({plot})\n"
         )
     if table:
         write_csv(out / "bayes.csv", [["data", *HEADER], *table])
@@ -108,7 +108,8 @@ def _plot(groups: Groups, path: Path) -> None:
         for place, name in enumerate(_ordered(methods), 1 + columns * sum(heights[:number])):
             axes = figure.add_subplot(sum(heights), columns, place, aspect=1, xlim=(-2, 102), ylim=(-2, 102))
             axes.axline((0, 0), slope=1, color="0.7", linewidth=1)
-            axes.scatter(*np.reshape(list(methods[name][0]["images"].values()), (-1, 2)).T, s=6, alpha=0.7)
+            before, after = np.reshape(list(methods[name][0]["images"].values()), (-1, 2)).T
+            axes.scatter(before, after, s=6, alpha=0.7)
             axes.set_title(f"{observations}\n{name}", fontsize=9)
     figure.supxlabel("accuracy before, %")
     figure.supylabel("accuracy after, %")

@@ -8,6 +8,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import track
 
+from s4tc_jax.cli.runtime import speed_up
 from s4tc_jax.core.bayes.adaptive import Settings
 from s4tc_jax.core.bayes.chain import Chain
 from s4tc_jax.core.bayes.published import CHOICES, Published
@@ -30,6 +31,7 @@ PUBLISHED_NUMBERS = {
 def main(arguments: list[str]) -> None:
     options = _parser().parse_args(arguments)
     published, reading = _published(options), _reading(options)
+    speed_up()
     batch = _read(options, reading)
     folder, refined = options.out / "labels", options.out / "confusion.csv"
     outputs = batch.outputs(folder) + [refined] * options.refine

@@ -70,7 +70,7 @@ def _restrained(
     for crop in sample(observed.labels, LARGE_SAMPLE // 4 // len(channel)):
         likelihood = observed.likelihood(channel, *crop)
         terms = evidence(likelihood, shares, smoothing.widths)[likelihood.any(-1)]
-        own, context = terms[..., 0], terms[..., 1:] @ np.float32(smoothing.weights[1:])
+        own, context = terms[..., 0], terms[..., 1:] @ np.array(smoothing.weights[1:], np.float32)
         lead = own.max(1, keepdims=True) - own
         deficit = context - np.take_along_axis(context, own.argmax(1)[:, None], 1)
         margins.append(

@@ -79,7 +79,7 @@ def hedged(
     pixels were counted. An empty row is taken from the plain channel. Nothing is done unless the labels name
     the classes, which a square channel that beats chance is taken to show.
     """
-    known = channel.any(1)
+    known = channel.sum(1) > 0
     if len(channel) != len(channel.T) or (accuracy := np.diag(channel)[known].mean()) < 1.2 / known.sum():
         return channel
     identity = np.eye(len(channel))

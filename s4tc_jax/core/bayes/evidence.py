@@ -41,17 +41,16 @@ def evidence(
 ) -> Float[np.ndarray, "*space X terms"]:
     """The terms of `Weights`, in order. Void sites have a likelihood of zero and say nothing."""
     padded, inside = _padded(likelihood)
-    return np.asarray(_evidence(padded, shares, np.float32(widths)))[inside]
+    return np.asarray(_evidence(padded, shares, np.array(widths, np.float32)))[inside]
 
 
 def posterior(
     likelihood: Float[np.ndarray, "*space X"], shares: Float[np.ndarray, " X"], smoothing: Smoothing
 ) -> Float[np.ndarray, "*space X"]:
     """The softmax of the weighted evidence."""
+    widths, weights = (np.array(numbers, np.float32) for numbers in smoothing)
     padded, inside = _padded(likelihood)
-    return np.asarray(
-        _posterior(padded, shares, np.float32(smoothing.widths), np.float32(smoothing.weights))
-    )[inside]
+    return np.asarray(_posterior(padded, shares, widths, weights))[inside]
 
 
 def _padded(likelihood: np.ndarray) -> tuple[np.ndarray, tuple[slice, ...]]:

@@ -40,7 +40,7 @@ def fit_to_hidden(likelihoods: Sequence[np.ndarray], shares: np.ndarray, start: 
 
     No hidden site has an observation of its own to weigh, so that weight stays as in `start`.
     """
-    chosen = _choose([likelihood.any(-1) for likelihood in likelihoods], HIDDEN)
+    chosen = _choose([likelihood.sum(-1) > 0 for likelihood in likelihoods], HIDDEN)
     targets = np.concatenate([one[where] for one, where in zip(likelihoods, chosen, strict=True)])
     rest = [one * ~where[..., None] for one, where in zip(likelihoods, chosen, strict=True)]
     axes = np.eye(len(start.widths), dtype=int)

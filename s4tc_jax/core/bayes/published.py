@@ -18,7 +18,7 @@ CHOICES = {
     "search": ("auto", "exact", "approximate"),
     "inverse": ("kl", "plain"),
 }
-EXACT_UP_TO = 50_000  # Sites. The exact search costs their square.
+EXACT_UP_TO = 10_000  # Sites. The exact search costs their square.
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def _held_out_priors(
     likelihood: np.ndarray, shares: np.ndarray, settings: Settings
 ) -> Float[np.ndarray, "seen X"]:
     """Unless it is hidden, a site's observation reaches its prior through its neighbours, and misleads EM."""
-    folds = np.indices(likelihood.shape[:-1], sparse=True)
+    folds: tuple[np.ndarray, ...] = np.indices(likelihood.shape[:-1], sparse=True)
     fold = (
         sum((axis + 1) * index for axis, index in enumerate(folds)) % FOLDS
     )  # No two neighbours share a fold.
