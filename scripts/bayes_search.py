@@ -74,7 +74,7 @@ if __name__ == "__main__":
     parser.add_argument("root", type=Path, help="the MSRC folder")
     parser.add_argument("cache", type=Path, help="a folder for the observations")
     parser.add_argument("--score", choices=("test", "validation"), default="test")
-    parser.add_argument("--queries", type=int, default=5000, help="how many scikit-learn is timed on")
+    parser.add_argument("--queries", type=int, default=2000, help="how many scikit-learn is timed on")
     options = parser.parse_args()
     (data,) = msrc.load(options.root, options.score)
     observed = observe(data, Observer("classifier"), 0, options.cache)

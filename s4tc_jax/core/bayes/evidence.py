@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from scipy.special import softmax
 
 from s4tc_jax.core.bayes.window import surroundings
 
@@ -40,31 +41,31 @@ def evidence(
     likelihood: Float[np.ndarray, "*space X"], shares: Float[np.ndarray, " X"], widths: tuple[float, ...]
 ) -> Float[np.ndarray, "*space X terms"]:
     """The terms of `Weights`, in order. Void sites have a likelihood of zero and say nothing."""
-    padded, inside = _padded(likelihood)
-    return np.asarray(_evidence(padded, shares, np.array(widths, np.float32)))[inside]
+    return np.stack(np.broadcast_arrays(*_terms(likelihood, shares, widths)), axis=-1)
 
 
 def posterior(
     likelihood: Float[np.ndarray, "*space X"], shares: Float[np.ndarray, " X"], smoothing: Smoothing
 ) -> Float[np.ndarray, "*space X"]:
     """The softmax of the weighted evidence."""
-    widths, weights = (np.array(numbers, np.float32) for numbers in smoothing)
-    padded, inside = _padded(likelihood)
-    return np.asarray(_posterior(padded, shares, widths, weights))[inside]
+    terms = _terms(likelihood, shares, smoothing.widths)
+    return softmax(sum(weight * term for weight, term in zip(smoothing.weights, terms, strict=True)), axis=-1)
 
 
-def _padded(likelihood: np.ndarray) -> tuple[np.ndarray, tuple[slice, ...]]:
+def _terms(likelihood: np.ndarray, shares: np.ndarray, widths: tuple[float, ...]) -> list[np.ndarray]:
     """Pads with void to one of four sizes an octave, so that maps of mixed sizes share compiled programs."""
     space = likelihood.shape[:-1]
     extra = [(0, -side % 2 ** max(side.bit_length() - 3, 0)) for side in space]
-    return np.pad(likelihood, [*extra, (0, 0)]), tuple(slice(side) for side in space)
+    terms = _padded_terms(np.pad(likelihood, [*extra, (0, 0)]), shares, np.array(widths, np.float32))
+    return [np.asarray(term)[tuple(map(slice, space))] for term in terms]
 
 
 def _rates(values: Array) -> Array:
     return values / jnp.maximum(values.sum(-1, keepdims=True), 1e-20)
 
 
-def _terms(likelihood: Array, shares: Array, widths: Array) -> tuple[Array, ...]:
+@jax.jit
+def _padded_terms(likelihood: Array, shares: Array, widths: Array) -> tuple[Array, ...]:
     # Both priors come from the inversion's EM step, which serves any observation with a likelihood.
     def window_step(_: int, prior: Array) -> Array:
         return _rates(surroundings(_rates(prior * likelihood), widths)) + RARE
@@ -82,14 +83,3 @@ def _terms(likelihood: Array, shares: Array, widths: Array) -> tuple[Array, ...]
     # A rough channel can put a real class's share at zero, so no class is taken to be very rare.
     share = jnp.log(shares + 0.25 / shares.size)
     return own, jnp.log(prior), agreement, jnp.log((scene + RARE) / (shares + RARE)), share
-
-
-@jax.jit
-def _evidence(likelihood: Array, shares: Array, widths: Array) -> Array:
-    return jnp.stack(jnp.broadcast_arrays(*_terms(likelihood, shares, widths)), axis=-1)
-
-
-@jax.jit
-def _posterior(likelihood: Array, shares: Array, widths: Array, weights: Array) -> Array:
-    terms = _terms(likelihood, shares, widths)
-    return jax.nn.softmax(sum(weight * term for weight, term in zip(weights, terms, strict=True)))
