@@ -16,7 +16,10 @@ grid: 1
 samples: auto
 folds: 3
 unseen: 1
+damping: 0
 prior: 1
+copies: 0
+zoom: 1
 intensity: auto
 seed: 0
 

@@ -1,11 +1,24 @@
+import importlib
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from s4tc_jax.cli.runtime import speed_up
+
 DATA = Path(os.environ.get("S4TC_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+# All processes share compiled programs, away from the user's own cache.
+os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache")
+os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _as_a_command_runs():
+    speed_up()
 
 
 def pytest_runtest_setup(item):
@@ -28,6 +41,17 @@ def s4tc():
         assert (done.returncode == 0) == check, done.stdout + done.stderr
         assert "Traceback" not in done.stderr, done.stderr
         return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs a command in this process, which is quicker. A mistake raises InputError."""
+
+    def run(name, *arguments):
+        with mock.patch.object(sys, "argv", []):
+            importlib.import_module(f"s4tc_jax.cli.{name}").main(list(map(str, arguments)))
 
     return run
 

@@ -1,3 +1,3 @@
 kind: forest
 trees: 100
-penalties: [5]  # the fewest samples in a leaf
+penalties: [10]  # the fewest samples in a leaf

@@ -6,4 +6,6 @@ defaults:
 data: {kind: characters, root: null}
 context: {scales: 3}
 stages: 4
-samples: 3000
+samples: 10000
+unseen: 0
+damping: 0.5

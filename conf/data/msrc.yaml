@@ -9,4 +9,5 @@ stages: 5
 grid: 8
 samples: 2500
 unseen: 0.5
+damping: 0.5
 prior: null

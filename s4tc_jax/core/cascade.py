@@ -12,7 +12,7 @@ from s4tc_jax.core.descent import biased
 from s4tc_jax.core.intensity import Intensity
 from s4tc_jax.core.layout import Layout
 from s4tc_jax.core.parts import Classifier, FeatureSet, Stencil
-from s4tc_jax.core.pyramid import Block, Features, Params, Probe, run, spread
+from s4tc_jax.core.pyramid import Block, Features, Params, Probe, pool, run, spread, stretch
 from s4tc_jax.errors import InputError
 
 INK, PAPER = 64.5 / 255, 191.5 / 255  # for in-painting: the grey between them is the hole
@@ -30,6 +30,11 @@ class Design:
     inpaint: bool = False
     spacing: tuple[float, ...] | None = None  # of the training files, in their unit
 
+    @property
+    def field_channels(self) -> int:
+        """What a stencil reads: the posterior, and for a guided one the image after it."""
+        return self.layout.classes + self.stencil.guided * self.layout.channels
+
 
 class Stage(NamedTuple):
     mean: Float[Array, " features"]
@@ -37,6 +42,7 @@ class Stage(NamedTuple):
     params: Params
     sharpness: Float[Array, ""]  # calibration: the logits are multiplied by this,
     shift: Float[Array, " classes"]  # then shifted
+    damping: Float[Array, ""]  # the share of the last posterior that is carried over
 
 
 @jax.tree_util.register_dataclass
@@ -53,30 +59,55 @@ def appearance_probes(design: Design, params: Sequence[Params]) -> list[Probe]:
     return [probe for features, fitted in pairs for probe in features.probes(design.layout, fitted)]
 
 
-def informative(posterior: Any) -> Any:
+def informative(layout: Layout, posterior: Any) -> Any:
     """With two classes, one channel says it all."""
-    return posterior[..., 1:] if posterior.shape[-1] == 2 else posterior
+    return posterior[..., 1:] if layout.classes == 2 else posterior
 
 
 def hole(image: Any) -> Bool[Array, "*space"]:
     return (image[..., 0] > INK) & (image[..., 0] < PAPER)
 
 
-def classify(design: Design, stage: Stage, blocks: Sequence[Block], image: Array | None) -> Array:
-    """One stage's posterior on the grid. Only in-painting needs the image."""
-    unknown = hole(image) if design.inpaint else None
-    features = Features.of(blocks, design.layout, stage.mean, stage.gain)._replace(wanted=unknown)
+def classify(design: Design, stage: Stage, blocks: Sequence[Block], image: Any) -> Array:
+    """One stage's field on the grid. Only in-painting and guided stencils need the image."""
+    layout, unknown = design.layout, hole(image) if design.inpaint else None
+    features = Features.of(blocks, layout, stage.mean, stage.gain)._replace(wanted=unknown)
     logits = design.classifier.logits(stage.params, features)
     posterior = jax.nn.softmax(logits)
-    if unknown is None or image is None:
-        return posterior
-    return jnp.where(unknown[..., None], posterior, jax.nn.one_hot((image[..., 0] > 0.5).astype(int), 2))
+    if unknown is not None:
+        known = jax.nn.one_hot((image[..., 0] > 0.5).astype(int), 2)
+        posterior = jnp.where(unknown[..., None], posterior, known)
+    if design.stencil.guided:
+        return jnp.concatenate([posterior, pool(image[..., : layout.channels], layout, 1, layout.grid)], -1)
+    return posterior
+
+
+def damped(stage: Stage, posterior: Any, last: Any) -> Any:
+    return posterior + stage.damping * (last - posterior)
+
+
+def calibrated(layout: Layout, sharpness: Array, shift: Array, posterior: Array) -> Array:
+    """For the output alone: context reads the raw posterior."""
+    logits = jnp.log(jnp.maximum(posterior[..., : layout.classes].astype(jnp.float32), 1e-20))
+    return jax.nn.softmax(biased(sharpness * logits, shift))
 
 
 def finish(layout: Layout, sharpness: Array, shift: Array, posterior: Array) -> Array:
-    """Calibrates a posterior, and brings it from the grid to the pixels. Context reads the raw one."""
-    logits = jnp.log(jnp.maximum(posterior.astype(jnp.float32), 1e-20))
-    return spread(jax.nn.softmax(biased(sharpness * logits, shift)), layout, layout.grid, 1)
+    """The output: a calibrated posterior at every pixel."""
+    return spread(calibrated(layout, sharpness, shift, posterior), layout, layout.grid, 1)
+
+
+def decide(layout: Layout, sharpness: Array, shift: Array, posterior: Array) -> Float[Array, "*space 2"]:
+    """The output's most probable class and its probability, found a class at a time."""
+    rows = spread(calibrated(layout, sharpness, shift, posterior), layout, layout.grid, 1, first_axis=1)
+    planes, ratio = jnp.moveaxis(rows, -1, 0), layout.strides(layout.grid)[0]
+
+    def challenge(label: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
+        plane = stretch(planes[label], 0, ratio)
+        return jnp.where(plane > best[1], label.astype(plane.dtype), best[0]), jnp.maximum(plane, best[1])
+
+    nothing = jnp.zeros_like(stretch(planes[0], 0, ratio))
+    return jnp.stack(jax.lax.fori_loop(0, len(planes), challenge, (nothing, nothing)), -1)
 
 
 def _stacked(*arrays: Array) -> Array:
@@ -121,8 +152,8 @@ def predict(
     posterior = classify(design, model.stages[0], appearance, values)
 
     def refine(posterior: Array, stage: Stage) -> tuple[Array, None]:
-        context = run(design.stencil.probes(layout), informative(posterior), layout, layout.grid)
-        return classify(design, stage, appearance + context, values), None
+        context = run(design.stencil.probes(layout), informative(layout, posterior), layout, layout.grid)
+        return damped(stage, classify(design, stage, appearance + context, values), posterior), None
 
     if later := model.stages[1:]:
         posterior, _ = jax.lax.scan(refine, posterior, jax.tree.map(_stacked, *later))

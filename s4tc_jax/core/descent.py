@@ -22,6 +22,21 @@ def times(values: Array, weights: Array) -> Array:
     return jnp.matmul(values, weights, precision="highest")
 
 
+@jax.custom_vjp
+def times_few(values: Float[Array, "n features"], weights: Float[Array, "features few"]) -> Array:
+    """`times` for a table and a narrow matrix, whose gradient a CPU finds far faster transposed."""
+    return times(values, weights)
+
+
+def _transposed_gradient(factors: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+    values, weights = factors
+    barrier = jax.lax.optimization_barrier
+    return times(slope, weights.T), barrier(times(barrier(slope.T), values)).T
+
+
+times_few.defvjp(lambda *factors: (times(*factors), factors), _transposed_gradient)
+
+
 def biased(values: Array, bias: Array) -> Array:
     return values + jnp.broadcast_to(bias, values.shape)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 CHUNK = 1 << 20
+BINS = 15
 
 
 def confusion(true: Any, predicted: Any, n_classes: int) -> np.ndarray:
@@ -24,6 +25,16 @@ def confusion(true: Any, predicted: Any, n_classes: int) -> np.ndarray:
     for rows, columns in np.nditer([true, predicted], flags, op_dtypes=[np.int64] * 2, buffersize=CHUNK):
         counts += np.bincount(rows % side * side + columns % side, minlength=side * side)
     return counts.reshape(side, side)[:-1]
+
+
+def overconfidence(true: np.ndarray, predicted: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+    """Confidence minus hits, summed in even bins of confidence.
+
+    The sum of their magnitudes, over the number of labelled pixels, is the expected calibration error.
+    """
+    known = true >= 0
+    excess = confidence[known] - (true[known] == predicted[known])
+    return np.bincount((confidence[known] * BINS).astype(int).clip(max=BINS - 1), excess, BINS)
 
 
 def scores(confusion: np.ndarray, names: Sequence[str]) -> dict[str, Any]:

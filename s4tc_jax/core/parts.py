@@ -33,8 +33,7 @@ class FeatureSet(Protocol):
 class Stencil(Protocol):
     """Describes the posterior around each cell."""
 
-    @property
-    def scales(self) -> int: ...
+    guided: ClassVar[bool] = False  # its field has the image's channels after the posterior's
 
     def probes(self, layout: Layout) -> list[Probe]: ...
 

@@ -30,6 +30,7 @@ class Probe(NamedTuple):
     reads: int
     level: int  # of the result
     reach: float  # pixels: 4σ for a Gaussian, and 4/3 of the extent for a filter with sharp ends
+    most_pixels: float = math.inf  # in one piece
 
 
 def _ratios(layout: Layout, fine: int, coarse: int) -> list[int]:
@@ -49,19 +50,22 @@ def _neighbour(values: Array, axis: int, step: int) -> Array:
     return jnp.take(values, cells, axis, mode="clip") if step else values
 
 
-def spread(values: Array, layout: Layout, coarse: int, fine: int) -> Array:
-    """Interpolates linearly up to a finer level."""
-    for axis, ratio in reversed(list(enumerate(_ratios(layout, fine, coarse)))):
-        if ratio > 1:
-            before, here, after = (
-                jnp.expand_dims(_neighbour(values, axis, step), axis + 1) for step in (-1, 0, 1)
-            )
-            offset = ((np.arange(ratio, dtype=np.float32) + 0.5) / ratio - 0.5).reshape(
-                (1,) * (axis + 1) + (-1,) + (1,) * (values.ndim - axis - 1)
-            )
-            mixed = here + np.maximum(-offset, 0) * (before - here) + np.maximum(offset, 0) * (after - here)
-            # Without the barrier XLA recomputes this axis for every output of the next.
-            values = jax.lax.optimization_barrier(jax.lax.collapse(mixed, axis, axis + 2))
+def stretch(values: Array, axis: int, ratio: int) -> Array:
+    """Interpolates linearly to `ratio` times the cells along one axis."""
+    if ratio == 1:
+        return values
+    before, here, after = (jnp.expand_dims(_neighbour(values, axis, step), axis + 1) for step in (-1, 0, 1))
+    offset = (np.arange(ratio, dtype=np.float32) + 0.5) / ratio - 0.5
+    offset = offset.reshape((1,) * (axis + 1) + (-1,) + (1,) * (values.ndim - axis - 1))
+    mixed = here + np.maximum(-offset, 0) * (before - here) + np.maximum(offset, 0) * (after - here)
+    # Without the barrier XLA recomputes this axis for every output of the next.
+    return jax.lax.optimization_barrier(jax.lax.collapse(mixed, axis, axis + 2))
+
+
+def spread(values: Array, layout: Layout, coarse: int, fine: int, first_axis: int = 0) -> Array:
+    """Interpolates up to a finer level."""
+    for axis, ratio in reversed(list(enumerate(_ratios(layout, fine, coarse)))[first_axis:]):
+        values = stretch(values, axis, ratio)
     return values
 
 

@@ -5,13 +5,13 @@ each stage finishes the whole image before the next begins. The coarsest level i
 finer work is tiled.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
-from s4tc_jax.core.cascade import Stage, classify, finish
+from s4tc_jax.core.cascade import Stage, classify, damped, decide, finish
 from s4tc_jax.core.parts import FeatureSet
 from s4tc_jax.core.pyramid import Block, Params, pool, sample
 from s4tc_jax.host.dataset import Input
@@ -21,7 +21,9 @@ from s4tc_jax.host.shelf import Shelf, Slot
 from s4tc_jax.host.tiles import Tile, cells, tiles
 
 _classify = jax.jit(classify, static_argnums=0)
+_damped = jax.jit(damped)
 _finish = jax.jit(finish, static_argnums=0)
+_decide = jax.jit(decide, static_argnums=0)
 
 
 class Canvas:
@@ -88,10 +90,13 @@ class Canvas:
         for tile in self.tiles:
             yield tile, [block for stream in iterators for block in next(stream)]
 
+    def _position(self, pixels: np.ndarray) -> np.ndarray:
+        return ((pixels + 0.5) * self._working / self.space).astype(int) + self._corner
+
     def _sample(
         self, pixels: np.ndarray, pieces: Iterator[tuple[Tile, list[Block]]], width: int
     ) -> np.ndarray:
-        position = ((pixels + 0.5) * self._working / self.space).astype(int) + self._corner
+        position = self._position(pixels)
         rows = np.empty((len(pixels), width), np.float32)
         for tile, blocks in pieces if len(pixels) else ():
             low, high = np.array([(own.start, own.stop) for own in tile.owned]).T
@@ -105,6 +110,11 @@ class Canvas:
     def context_at(self, pixels: np.ndarray) -> np.ndarray:
         return self._sample(pixels, self._pieces(False, True), self.reader.widths[-1])
 
+    def posterior_at(self, pixels: np.ndarray) -> np.ndarray:
+        assert self._posterior, "no stage has run"
+        block = Block(self._posterior()[..., : self.layout.classes], self.layout.grid)  # type: ignore[arg-type]
+        return sample([block], self.layout, self._position(pixels))
+
     @property
     def _precision(self) -> type:
         return np.float32 if len(self.tiles) == 1 else np.float16
@@ -112,27 +122,38 @@ class Canvas:
     def advance(self, stage: Stage) -> None:
         """Replaces the posterior by the next stage's."""
         design, grid = self.reader.design, self.layout.grid
-        slot = self._spare or self._shelf.reserve((*self._grid, self.layout.classes), self._precision)
+        slot = self._spare or self._shelf.reserve((*self._grid, design.field_channels), self._precision)
         for tile, blocks in self._pieces(True, True):
-            posterior = _classify(
-                design, stage, blocks, self._values()[tile.window] if design.inpaint else None
-            )
-            slot()[cells(tile.owned, self.layout, grid)] = np.asarray(posterior)[
-                cells(tile.inner, self.layout, grid)
-            ]
+            image = self._values()[tile.window] if design.inpaint or design.stencil.guided else None
+            posterior = _classify(design, stage, blocks, image)
+            owned, inner = cells(tile.owned, self.layout, grid), cells(tile.inner, self.layout, grid)
+            posterior = np.asarray(posterior)[inner]
+            if self._posterior and float(stage.damping):
+                posterior = _damped(stage, posterior, self._posterior()[owned])
+            slot()[owned] = posterior
             del blocks, posterior  # or they would outlive the computing of the next piece
         self._posterior, self._spare = slot, self._posterior
         self._calibration = stage.sharpness, stage.shift
 
     def posterior(self) -> Iterator[tuple[slice, np.ndarray]]:
         """The posterior at the input's own pixels, a slab of rows at a time."""
+        return self._at_pixels(_finish)
+
+    def decisions(self) -> Iterator[tuple[slice, tuple[np.ndarray, np.ndarray]]]:
+        """Likewise each pixel's class and its probability."""
+        direct = self._working == self.space  # classes cannot be interpolated
+        for rows, values in self._at_pixels(_decide if direct else _finish):
+            labels, confidence = np.moveaxis(values, -1, 0) if direct else (values.argmax(-1), values.max(-1))
+            yield rows, (labels.astype(np.int16), confidence)
+
+    def _at_pixels(self, finished: Callable[..., jax.Array]) -> Iterator[tuple[slice, np.ndarray]]:
         assert self._posterior, "no stage has run"
         layout, stride = self.layout, self.layout.strides(self.layout.grid)[0]
         for rows in slabs((*self.space, layout.classes)):
             # The cells that these rows lie among, with one to spare on each side.
             ends = np.array([rows.start, rows.stop]) * self._working[0] / self.space[0] + self._corner[0]
             low, high = max(0, int(ends[0] - 1) // stride - 1), int(ends[1] + 1) // stride + 2
-            part = np.asarray(_finish(layout, *self._calibration, self._posterior()[low:high]))
+            part = np.asarray(finished(layout, *self._calibration, self._posterior()[low:high]))
             corner = self._corner - ([low * stride] + [0] * (layout.ndim - 1))
             yield rows, restored(part, corner, self._working, self.space, rows)
 

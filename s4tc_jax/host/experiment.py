@@ -50,7 +50,7 @@ class Experiment:
             self._trained[0].model.design,
             [t.relevance for t in self._trained if t.relevance is not None],
         )
-        if not found or not isinstance(jet := design.stencil, Jet):
+        if not found or not isinstance(jet := design.stencil, Jet) or jet.guided:
             return None
         orders = np.sum(terms(design.layout.ndim, jet.order), 1)
         by_term = np.mean(found, 0).reshape(jet.scales, len(orders), -1).mean(2)
@@ -65,6 +65,7 @@ class Experiment:
             "stages": [scores(counts, dataset.names) for counts in scored.confusions] if scored else [],
             "held_out": [scores(counts, dataset.coding.names) for counts in held_out],
             "confusion": scored.confusions[-1, :, :-1].tolist() if scored else None,
+            "calibration_error": scored.calibration_error if scored else None,
             "images": scored.accuracy if scored else {},
             "colours": dataset.coding.colours,
             "notes": dataset.notes,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 from jaxtyping import Array
+from scipy.special import softmax
 
 from s4tc_jax.core.cascade import Stage
 from s4tc_jax.core.parts import Classifier
@@ -50,10 +51,12 @@ def fit_stage(
     judges: np.ndarray,
     pixels: np.ndarray,
     prior: float | None,
+    damping: float,
+    last: np.ndarray | None,
 ) -> Fit:
     """`table` is consumed. `folds` has each row's fold, and `judges` marks the rows that may be scored.
 
-    `pixels` has each class's size in the training masks.
+    `pixels` has each class's size in the training masks, and `last` each row's posterior where it is damped.
     """
     mean, gain = _standardise(table)
     features, classes = jax.device_put(table), len(pixels)
@@ -88,6 +91,8 @@ def fit_stage(
         logits[folds == fold] = held_out
         fair[folds == fold] = np.isin(labels[folds == fold], labels[folds != fold])  # a class it could know
     fair &= judges
+    if last is not None:
+        logits = np.log((1 - damping) * softmax(logits, 1) + damping * last + 1e-20)
     sharpness, shift = 1.0, np.where(pixels > 0, 0.0, -30)
     if prior is not None:
         sharpness, shift = calibrate(logits[fair], labels[fair], weights[fair], shares)
@@ -96,7 +101,7 @@ def fit_stage(
     np.add.at(confusion, (labels[fair], guess[fair]), (pixels / sampled)[labels[fair]])
 
     def staged(params: Params) -> Stage:
-        return jax.device_put(Stage(mean, gain, params, np.float32(sharpness), shift.astype(np.float32)))  # type: ignore[arg-type]
+        return Stage(*jax.device_put((mean, gain, params, *map(np.float32, (sharpness, shift, damping)))))
 
     final = staged(fit(np.ones(len(labels), bool), penalty))
     return Fit(final, {fold: staged(params) for fold, (params, _) in models.items()}, penalty, confusion)

@@ -30,8 +30,8 @@ class Labeller:
 
 def labels_of(canvas: Canvas) -> np.ndarray:
     labels = np.empty(canvas.space, np.int16)
-    for rows, posterior in canvas.posterior():
-        labels[rows] = posterior.argmax(-1)
+    for rows, (classes, _) in canvas.decisions():
+        labels[rows] = classes
     return labels
 
 

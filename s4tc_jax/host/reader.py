@@ -33,7 +33,7 @@ def read(
     """
     probes = part.probes(layout) if params is None else part.probes(layout, params)
     chosen = [tier in ("all", "coarse" if probe.reads == layout.coarsest else "fine") for probe in probes]
-    values = (informative(values) if params is None else values).astype(jnp.float32)
+    values = (informative(layout, values) if params is None else values).astype(jnp.float32)
     blocks = iter(run([probe for probe, on in zip(probes, chosen, strict=True) if on], values, layout, level))
     return [next(blocks) if on else None for on in chosen]
 
@@ -93,7 +93,7 @@ class Reader:
         """The shapes of the blocks for one coarse cell: each feature set's, then the stencil's."""
         layout, pairs = self.layout, zip(self.design.features, self.params, strict=True)
         appearance = [self._shapes(part, params, 1, layout.channels + layout.given) for part, params in pairs]
-        return [*appearance, self._shapes(self.design.stencil, None, layout.grid, layout.classes)]
+        return [*appearance, self._shapes(self.design.stencil, None, layout.grid, self.design.field_channels)]
 
     @property
     def widths(self) -> list[int]:
@@ -107,7 +107,9 @@ class Reader:
         per_pixel = features / math.prod(layout.strides(layout.coarsest)) + 2 * (
             layout.channels + layout.classes
         )
-        return self._pixels or int(PIECE_VALUES / (per_pixel + CLASSIFIER_WIDTH / layout.grid**layout.ndim))
+        fitting = PIECE_VALUES / (per_pixel + CLASSIFIER_WIDTH / layout.grid**layout.ndim)
+        limits = [probe.most_pixels for probe in appearance_probes(self.design, self.params)]
+        return self._pixels or int(min(fitting, *limits))
 
     @cached_property
     def halo(self) -> float:

@@ -24,7 +24,10 @@ class Recipe:
     samples: int | str = "auto"  # for each class and stage
     folds: int = 3
     unseen: float = 1  # the share of training files whose posterior comes from a model that never saw them
+    damping: float = 0  # the share of the last posterior that each stage after the second keeps
     prior: float | None = 1  # the power of the class shares that calibration restores; None skips it
+    copies: int = 0  # of each training file; every other one is mirrored
+    zoom: float = 1  # copies are rescaled by a factor between this and its inverse
     intensity: str = "auto"
     seed: int = 0
 
@@ -32,6 +35,9 @@ class Recipe:
         checks.whole("stages", self.stages, 1, 100)
         checks.whole("folds", self.folds, 2, 100)
         checks.number("unseen", self.unseen, 0, 1)
+        checks.number("damping", self.damping, 0, 0.99)
+        checks.whole("copies", self.copies, 0, 100)
+        checks.number("zoom", self.zoom, 1, 4)
         checks.whole("seed", self.seed, 0, 2**31 - 1)
         if self.samples != "auto":
             checks.whole("samples", self.samples, 1)

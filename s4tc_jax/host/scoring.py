@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from s4tc_jax.core.metrics import confusion
+from s4tc_jax.core.metrics import BINS, confusion, overconfidence
 from s4tc_jax.host import pictures
 from s4tc_jax.host.dataset import Dataset, Example
 from s4tc_jax.host.files.masks import check_same_size
@@ -17,13 +17,19 @@ SHOWN = 3  # the best images that get a picture, and as many of the worst
 @dataclass
 class Scored:
     confusions: np.ndarray  # (stage, true, predicted)
+    reliability: np.ndarray  # the last stage's overconfidence, by bin
     accuracy: dict[str, float] = field(default_factory=dict)  # of each image at the last stage, in percent
     pictures: dict[str, bytes] = field(default_factory=dict)
 
+    @property
+    def calibration_error(self) -> float:
+        return float(100 * abs(self.reliability).sum() / max(self.confusions[-1].sum(), 1))
+
     def pooled_with(self, other: "Scored") -> "Scored":
         accuracy, all_pictures = self.accuracy | other.accuracy, self.pictures | other.pictures
+        shown = {name: all_pictures[name] for name in extremes(accuracy)}
         return Scored(
-            self.confusions + other.confusions, accuracy, {n: all_pictures[n] for n in extremes(accuracy)}
+            self.confusions + other.confusions, self.reliability + other.reliability, accuracy, shown
         )
 
 
@@ -45,13 +51,16 @@ def _picture(labeller: Labeller, example: Example, dataset: Dataset) -> bytes:
 
 def score(labeller: Labeller, dataset: Dataset, progress: Progress = quietly) -> Scored:
     classes = len(dataset.names)
-    scored = Scored(np.zeros((len(labeller.model.stages), classes, classes + 1), np.int64))
+    scored = Scored(np.zeros((len(labeller.model.stages), classes, classes + 1), np.int64), np.zeros(BINS))
     for example in progress(dataset.test, "test"):
         source, truth = example.input(), example.labels()
         check_same_size(source.name, source.values.shape[:-1], "its mask", truth.shape)  # type: ignore[arg-type]
-        counts = np.stack(
-            [confusion(truth, labels_of(canvas), classes) for canvas in labeller.stages(source)]
-        )
+        counts = np.zeros_like(scored.confusions)
+        for stage, canvas in enumerate(labeller.stages(source)):
+            for rows, (labels, confidence) in canvas.decisions():
+                counts[stage] += confusion(truth[rows], labels, classes)
+                if stage + 1 == len(counts):
+                    scored.reliability += overconfidence(truth[rows], labels, confidence)
         scored.confusions += counts
         if counts.any():
             scored.accuracy[example.name] = float(100 * counts[-1].trace() / counts[-1].sum())

@@ -103,8 +103,8 @@ class Survey:
         spacings = [file.spacing for file in self.files if file.spacing]
         spacing = tuple(np.median(spacings, 0).tolist()) if spacings else None
         aspect = tuple(round(side / min(spacing), 3) for side in spacing) if spacing else (1.0,) * ndim
-        if dataset.inpaint and recipe.grid != 1:
-            raise InputError("in-painting fixes single pixels, so it needs grid=1")
+        if dataset.inpaint and (recipe.grid, recipe.zoom) != (1, 1):
+            raise InputError("in-painting fixes single pixels, so it needs grid=1 and zoom=1")
         extent = np.median([np.multiply(file.space, aspect).max() for file in self.files])
 
         def part(family: str, settings: dict[str, Any], widest: float) -> Any:

@@ -1,17 +1,21 @@
 """The state of a training: files, folds, samples and posteriors."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from s4tc_jax.core.cascade import Stage
+from s4tc_jax.core.features.dinov2 import Dinov2
 from s4tc_jax.core.metrics import scores
+from s4tc_jax.host.augmentation import with_copies
 from s4tc_jax.host.canvas import Canvas
 from s4tc_jax.host.dataset import Dataset
 from s4tc_jax.host.fitting import Fit, fit_stage
 from s4tc_jax.host.prepare import normalised
+from s4tc_jax.host.pretrained import with_weights
 from s4tc_jax.host.reader import Reader
 from s4tc_jax.host.recipe import Recipe
 from s4tc_jax.host.sampling import Sample, draw
@@ -36,9 +40,9 @@ class TrainingSet:
         self.recipe, self.progress, self.random = recipe, progress, np.random.default_rng(recipe.seed)
         design, labelled = survey.design(dataset, recipe), survey.counts.any(1)
         examples = [example for example, useful in zip(dataset.train, labelled, strict=True) if useful]
-        self.counts = survey.counts[labelled]
         run = min(dataset.run, max(1, len(examples) // 3))
-        self._groups = np.arange(len(examples)) // run
+        self._groups = np.repeat(np.arange(len(examples)) // run, 1 + recipe.copies)
+        examples, self.counts = with_copies(examples, survey.counts[labelled], recipe, self.random)
         self.folds = self._deal()
         hands = self._groups // recipe.folds
         self._honest = np.ceil((hands + 1) * recipe.unseen) > np.ceil(hands * recipe.unseen)  # evenly spread
@@ -48,8 +52,17 @@ class TrainingSet:
         def pairs() -> Iterator[tuple[np.ndarray, np.ndarray]]:
             return ((normalised(design, example.input()), example.labels()) for example in examples)
 
-        self.reader = Reader(design, [part.fit(design.layout, pairs()) for part in design.features], cache)
-        shelf, width = Shelf(), sum(self.reader.widths[:-1])
+        parts, params = zip(
+            *[
+                with_weights(part) if isinstance(part, Dinov2) else (part, part.fit(design.layout, pairs()))
+                for part in design.features
+            ],
+            strict=True,
+        )
+        self.reader = Reader(replace(design, features=parts), params, cache)
+        # Stored features are read again at every stage, so they are worth more memory.
+        shelf = Shelf(2**31) if any(part.cached for part in design.features) else Shelf()
+        width = sum(self.reader.widths[:-1])
         self._appearance = [shelf.reserve((len(sample.files), width), np.float32) for sample in self.samples]
         self._columns = np.ones(width, bool)
         self.canvases = []
@@ -79,15 +92,20 @@ class TrainingSet:
         return table
 
     def _row_folds(self, sample: Sample) -> np.ndarray:
-        return self.folds[sample.files] if len(self.folds) > 1 else (sample.pixels // PATCH).sum(1) % 3
+        return self.folds[sample.files] if self._groups[-1] else (sample.pixels // PATCH).sum(1) % 3
 
     def fit(self, stage: int, table: np.ndarray) -> Fit:
         sample, classifier = self.samples[stage], self.reader.design.classifier
         folds, pixels = self._row_folds(sample), self.counts.sum(0)
         # A posterior from a model that saw the file would flatter the held-out score.
         judges = (self._honest if stage and self._honest.any() else np.ones_like(self._honest))[sample.files]
+        prior, damping = self.recipe.prior, self.recipe.damping if stage > 1 else 0
+        rows = (
+            canvas.posterior_at(sample.pixels[sample.of_file(i)]) for i, canvas in enumerate(self.canvases)
+        )
+        last = np.concatenate(list(rows)) if damping else None
         return fit_stage(
-            classifier, self.random, table, sample.labels, folds, judges, pixels, self.recipe.prior
+            classifier, self.random, table, sample.labels, folds, judges, pixels, prior, damping, last
         )
 
     def _unseen(self, fit: Fit, file: int) -> Stage:
@@ -114,9 +132,7 @@ class TrainingSet:
         def errors(table: np.ndarray) -> float:
             return 100 - (scores(self.fit(0, table).held_out, [""] * design.layout.classes)["miou"] or 0)
 
-        if len(self.folds) > 1 and errors(self.table(0)) < (1 - TRIAL_GAIN) * errors(
-            self.table(0)[:, columns]
-        ):
+        if self._groups[-1] and errors(self.table(0)) < (1 - TRIAL_GAIN) * errors(self.table(0)[:, columns]):
             return
         self._columns = columns
         self.reader.keep_only(kept)

@@ -9,7 +9,6 @@ import yaml
 from PIL import Image
 
 from s4tc_jax import load, predict
-from s4tc_jax.cli import train
 from s4tc_jax.errors import InputError
 from s4tc_jax.host.datasets import scenes
 from s4tc_jax.host.files.masks import encode
@@ -84,10 +83,8 @@ def test_an_earlier_run_is_kept(scenes_run, s4tc):
         ("stages=[", r"\["),
     ],
 )
-def test_a_mistake_gets_a_message_and_writes_nothing(arguments, message, tmp_path, monkeypatch):
+def test_a_mistake_gets_a_message_and_writes_nothing(arguments, message, tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", [])
-    monkeypatch.setattr("s4tc_jax.cli.run.speed_up", lambda: None)
     with pytest.raises(InputError, match=message):
-        train.main(arguments.split())
+        command("train", *arguments.split())
     assert not list(tmp_path.iterdir())

@@ -65,7 +65,7 @@ def probabilities(params: Params, features: Features) -> Array:
 @dataclass(frozen=True)
 class Forest:
     trees: int = 100
-    penalties: tuple[float, ...] = (5,)  # the fewest samples in a leaf
+    penalties: tuple[float, ...] = (10,)  # the fewest samples in a leaf
 
     def __post_init__(self) -> None:
         checks.whole("classifier.trees", self.trees, 1)

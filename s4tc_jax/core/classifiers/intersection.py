@@ -6,12 +6,13 @@ at the knots. A linear model on the ramps therefore needs no support vectors.
 
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from s4tc_jax.core import checks
-from s4tc_jax.core.descent import Descent, biased, times
+from s4tc_jax.core.descent import Descent, biased, times, times_few
 from s4tc_jax.core.pyramid import Features, Params
 
 
@@ -40,7 +41,9 @@ class Intersection(Descent):
 
     def outputs(self, params: Params, features: Features) -> Array:
         def additive(values: Array, columns: slice | np.ndarray) -> Array:
-            parts = [times(ramp, params["weights"][k, columns]) for k, ramp in enumerate(self.ramps(values))]
+            product = times if features.layout else times_few
+            ramps = self.ramps(jax.lax.optimization_barrier(values))
+            parts = [product(ramp, params["weights"][k, columns]) for k, ramp in enumerate(ramps)]
             return sum(parts[1:], parts[0])
 
         return biased(features.project(additive), params["bias"])

@@ -9,11 +9,12 @@ from jaxtyping import Array
 from s4tc_jax.core import checks
 from s4tc_jax.core.layout import Layout
 from s4tc_jax.core.offsets import at_offsets, neighbours
+from s4tc_jax.core.parts import Stencil
 from s4tc_jax.core.pyramid import Probe
 
 
 @dataclass(frozen=True)
-class AutoContext:
+class AutoContext(Stencil):
     scales: int = 8  # the reach D is 2^(scales − 1); an image gets 1 + 4D points
 
     def __post_init__(self) -> None:

@@ -9,6 +9,7 @@ from jaxtyping import Array
 
 from s4tc_jax.core import checks
 from s4tc_jax.core.layout import Layout
+from s4tc_jax.core.parts import Stencil
 from s4tc_jax.core.pyramid import Probe
 
 
@@ -29,7 +30,7 @@ def _box(field: Array, axis: int, ends: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Icf:
+class Icf(Stencil):
     scales: int = 8  # the reach D is 2^(scales − 1)
     draws: int = 48  # features for each class; every second is a difference of two rectangles
     seed: int = 0

@@ -6,11 +6,12 @@ from functools import partial
 from s4tc_jax.core import checks
 from s4tc_jax.core.jet import jet_at
 from s4tc_jax.core.layout import Layout
+from s4tc_jax.core.parts import Stencil
 from s4tc_jax.core.pyramid import Probe, by_level, octaves
 
 
 @dataclass(frozen=True)
-class Jet:
+class Jet(Stencil):
     order: int = 2
     scales: int = 8
 

@@ -10,11 +10,12 @@ from s4tc_jax.core import checks
 from s4tc_jax.core.gaussian import blur
 from s4tc_jax.core.layout import Layout
 from s4tc_jax.core.offsets import at_offsets, neighbours
+from s4tc_jax.core.parts import Stencil
 from s4tc_jax.core.pyramid import Probe, by_level, octaves
 
 
 @dataclass(frozen=True)
-class MsSsl:
+class MsSsl(Stencil):
     scales: int = 8
     centre: bool = True  # without it, this is the multi-scale contextual model of Seyedhosseini and others
 

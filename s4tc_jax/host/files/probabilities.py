@@ -84,6 +84,8 @@ def as_posterior(values: np.ndarray, logits: bool, source: Path | str = "the giv
     if not np.isfinite([values.min(), values.max()]).all():
         raise InputError(f"{source}: holds NaN or infinity")
     if logits:
+        if values.shape[-1] > 1 and not are_logits([values]) and (abs(values.sum(-1) - 1) < 0.01).all():
+            raise InputError(f"{source}: holds probabilities, but the model was trained on logits")
         if values.shape[-1] == 1:
             return special.expit(np.concatenate([-values, values], -1))
         return special.softmax(values, -1)

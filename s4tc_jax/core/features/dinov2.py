@@ -1,0 +1,51 @@
+"""Patch features of DINOv2, for colour and grey images, and slice by slice for volumes."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from s4tc_jax.core.layout import Layout
+from s4tc_jax.core.parts import FeatureSet
+from s4tc_jax.core.pyramid import Params, Probe
+from s4tc_jax.core.transformer import PATCH, patch_features
+from s4tc_jax.errors import InputError
+
+MEAN, DEVIATION = np.float32([[[[0.485, 0.456, 0.406]]], [[[0.229, 0.224, 0.225]]]])  # ImageNet's
+MOST_PATCHES = 4096  # in one piece of an image: attention costs their square
+
+
+@dataclass(frozen=True)
+class Dinov2(FeatureSet):
+    weights: str = "facebook/dinov2-small"  # on the Hugging Face hub, or a folder with model.safetensors
+    revision: str = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+    patch: int = 16  # pixels that are stretched to one of the network's patches; a volume's are at most 4
+    cached = True
+
+    def __post_init__(self) -> None:
+        if self.patch not in (4, 8, 16):
+            raise InputError(f"features.dinov2.patch must be 4, 8 or 16, not {self.patch!r}")
+
+    def probes(self, layout: Layout, params: Params) -> list[Probe]:
+        if layout.ndim == 1 or layout.channels not in (1, 3):
+            raise InputError("dinov2 features need grey or colour images or volumes; use features=local")
+        level = min(max(self.patch, layout.grid), layout.coarsest)
+        across = int(np.argmax(layout.aspect))  # a volume is sliced across its thickest axis
+
+        def of_slice(image: Array, strides: tuple[int, ...]) -> Array:
+            size = [PATCH * n // stride for n, stride in zip(image.shape, strides, strict=False)]
+            pixels = jax.image.resize(image[..., : layout.channels], (*size, layout.channels), "linear")
+            return patch_features(params, (pixels - MEAN) / DEVIATION)
+
+        def describe(image: Array) -> Array:
+            strides = layout.strides(level)
+            if layout.ndim == 2:
+                return of_slice(image, strides)
+            slabs = jnp.moveaxis(image, across, 0)
+            slices = slabs.reshape(-1, strides[across], *slabs.shape[1:]).mean(1)
+            within = strides[:across] + strides[across + 1 :]
+            return jnp.moveaxis(jax.lax.map(lambda each: of_slice(each, within), slices), 0, across)
+
+        return [Probe(describe, 1, level, 8 * level, MOST_PATCHES * level**2 if layout.ndim == 2 else np.inf)]

@@ -1,0 +1,75 @@
+"""The jet, and the posterior under a guided filter (He, Sun and Tang), which stops at the image's edges."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from s4tc_jax.core import checks
+from s4tc_jax.core.gaussian import blur
+from s4tc_jax.core.layout import Layout
+from s4tc_jax.core.pyramid import Probe, pool, spread
+from s4tc_jax.core.stencils.jet import Jet
+
+GUIDES = 3  # more channels than this guide by their mean
+
+
+def guided_filter(
+    layout: Layout,
+    sigma: float,
+    flat: float,
+    posterior: Float[Array, "*cells classes"],
+    guide: Float[Array, "*cells channels"],
+) -> Float[Array, "*cells classes"]:
+    """Fits each class as a linear function of the guide in every Gaussian window, and averages the fits."""
+    level = layout.level_for(2 * sigma)
+    channels = jnp.split(guide, guide.shape[-1], -1)
+
+    def smooth(field: Array) -> Array:
+        return blur(field, layout.in_cells(sigma, level))
+
+    def mean(field: Array) -> Array:
+        return smooth(pool(field, layout, layout.grid, level))
+
+    def covariance(field: Array, centre: Array) -> Array:
+        products = jnp.stack([mean(channel * field) for channel in channels], -2)
+        return products - centres[..., None] * centre[..., None, :]
+
+    centres, level_of_class = mean(guide), mean(posterior)
+    scatter = covariance(guide, centres)
+    scatter += jnp.broadcast_to(flat**2 * jnp.eye(len(channels), dtype=guide.dtype), scatter.shape)
+    slopes = jnp.matmul(jnp.linalg.inv(scatter), covariance(posterior, level_of_class), precision="highest")
+    offset = level_of_class - (slopes * centres[..., None]).sum(-2)
+    terms = [offset, *jnp.unstack(slopes, axis=-2)]
+    base, *gains = (spread(smooth(term), layout, level, layout.grid) for term in terms)
+    return sum((gain * channel for gain, channel in zip(gains, channels, strict=True)), base)
+
+
+@dataclass(frozen=True)
+class Guided(Jet):
+    sigmas: tuple[float, ...] = (4, 16)
+    flat: float = 0.03  # contrast below this, on a scale of 0 to 1, is no edge
+    guided = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.numbers("context.sigmas", self.sigmas, 1, 64)
+        checks.number("context.flat", self.flat, 1e-3, 1)
+
+    def probes(self, layout: Layout) -> list[Probe]:
+        def of_posterior(probe: Probe) -> Probe:
+            return probe._replace(apply=lambda field: probe.apply(field[..., : -layout.channels]))
+
+        def filtered(sigma: float, field: Array) -> Array:
+            posterior, guide = jax.lax.optimization_barrier(
+                jnp.split(field, [field.shape[-1] - layout.channels], -1)
+            )
+            guide = guide.mean(-1, keepdims=True) if layout.channels > GUIDES else guide
+            return guided_filter(layout, sigma, self.flat, posterior, guide)
+
+        edges = [
+            Probe(partial(filtered, sigma), layout.grid, layout.grid, 6 * sigma) for sigma in self.sigmas
+        ]
+        return [*map(of_posterior, super().probes(layout)), *edges]
