@@ -6,7 +6,7 @@ import pytest
 from sklearn import metrics
 
 from s4tc_jax.cli.evaluate import main
-from s4tc_jax.core.metrics import confusion, scores
+from s4tc_jax.core.metrics import confusion, overconfidence, scores
 from s4tc_jax.errors import InputError
 
 
@@ -107,3 +107,9 @@ def test_mistakes_name_the_files(tmp_path, evaluate):
 def test_public_masks_match_themselves(data, evaluate, folder, void, classes):
     result = evaluate(data / folder, data / folder, *(f"--void={value}" for value in void))
     assert (result["miou"], len(result["classes"])) == (100, classes)
+
+
+def test_overconfidence_of_a_worked_example():
+    excess = overconfidence(np.array([0, 1, 1, -1]), np.array([0, 0, 1, 1]), np.array([1, 0.95, 0.5, 0.9]))
+    np.testing.assert_allclose(excess[[7, 14]], [-0.5, 0.95])
+    assert np.count_nonzero(excess) == 2

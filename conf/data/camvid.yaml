@@ -8,5 +8,5 @@ context: {scales: 8}
 stages: 4
 grid: 8
 samples: 2500
-unseen: 0.5
-prior: null
+damping: 0.5
+prior: 0.3

@@ -35,7 +35,7 @@ STENCILS = {
     "characters": {"jet": ["79.72"], "MS-SSL": ["76.9"]},
 }
 # Each class's recall at order 2 and the last stage, in the order of our readers.
-RECALL = {
+RECALL: dict[str, list[float]] = {
     "msrc": [67, 95, 92, 91, 90, 95, 96, 73, 88, 76, 94, 90, 76, 57, 84, 69, 82, 89, 60, 84, 44],
     "etrims": [83, 54, 75, 57, 80, 99, 92, 78],
     "camvid": [93.6, 55.7, 47.4, 91.4, 74.2, 71.9, 43.2, 53.5, 75.5, 74.2, 41.8],

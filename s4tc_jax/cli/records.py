@@ -25,7 +25,7 @@ def essential(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def flattened(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         flat |= (
             flattened(value, f"{prefix}{key}.")

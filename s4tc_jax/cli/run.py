@@ -39,18 +39,17 @@ def _write(path: Path, text: str) -> None:
 def _train(
     recipe: Recipe, splits: list[Dataset], config: dict[str, Any], out: Path, cache: Path | None
 ) -> dict[str, Any]:
-    experiment, models = Experiment(recipe, cache, progress), []
+    experiment = Experiment(recipe, cache, progress)
     # A model file gets passed on, so it holds no path from this machine.
     public = essential(config) | {"data": {k: v for k, v in config["data"].items() if k != "root"}}
-    for dataset in splits:
+    for fold, dataset in enumerate(splits):
         survey = Survey.of(dataset)
-        if not models:
+        if not fold:
             show_classes(dataset.coding.names, survey.counts.sum(0))
             for note in dataset.notes:
                 console.print(note)
         model = described(experiment.train(dataset, survey), dataset.coding, dataset.reading, public)
-        models.append(out / (f"model-fold{len(models)}.safetensors" if models else "model.safetensors"))
-        save(model, models[-1])
+        save(model, out / (f"model-fold{fold}.safetensors" if fold else "model.safetensors"))
         experiment.test(model, dataset)
     metrics, pictures = experiment.metrics(splits[0]), experiment.pictures
     for stale in out.glob("pictures/*.png") if config["overwrite"] else ():
@@ -80,7 +79,8 @@ def run(config: dict[str, Any], swept: bool) -> None:
         raise InputError(f"{out} holds an earlier run; choose another out=, or add overwrite=true")
 
     settings = {field.name: config[field.name] for field in fields(Recipe)}
-    recipe = Recipe(**settings | {"features": {k: v for k, v in config["features"].items() if v is not None}})
+    settings["features"] = {kind: own for kind, own in config["features"].items() if own is not None}
+    recipe = Recipe(**settings)
     splits = load_splits(config["data"], given="given" in recipe.features)
     (out / "metrics.json").unlink(missing_ok=True)  # it marks a finished run, and is written last
     _write(out / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))

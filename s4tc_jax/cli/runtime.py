@@ -10,7 +10,7 @@ from s4tc_jax.host.allocator import keep_freed_memory
 
 def speed_up() -> None:
     keep_freed_memory()
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         home = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
         jax.config.update("jax_compilation_cache_dir", str(home / "s4tc" / "programs"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)

@@ -146,7 +146,7 @@ def recall_table(runs: Sequence[Record]) -> list[list[str]]:
     """For finished runs that differ in their seeds alone."""
     stages = [run.metrics["stages"] for run in runs]
     names = list(stages[0][-1]["classes"])
-    figures = published.RECALL.get(runs[0].config["data"]["kind"], [""] * len(names))
+    figures: Sequence[object] = published.RECALL.get(runs[0].config["data"]["kind"], [""] * len(names))
     return [["class", "stage 1", "last stage", "published last stage"]] + [
         [name, *[spread([own[i]["classes"][name]["recall"] for own in stages]) for i in (0, -1)], str(figure)]
         for name, figure in zip(names, figures, strict=True)

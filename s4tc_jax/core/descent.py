@@ -1,4 +1,4 @@
-"""What the classifiers fitted with optax share: minibatch descent, and the two losses with their posteriors."""
+"""What the classifiers fitted with optax share: minibatch descent, two losses and their posteriors."""
 
 import math
 from abc import ABC, abstractmethod

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -37,7 +37,7 @@ def _ratios(layout: Layout, fine: int, coarse: int) -> list[int]:
     return [c // f for f, c in zip(layout.strides(fine), layout.strides(coarse), strict=True)]
 
 
-def pool(values: Array, layout: Layout, fine: int, coarse: int) -> Array:
+def pool(values: Any, layout: Layout, fine: int, coarse: int) -> Array:
     """Averages down to a coarser level."""
     for axis, ratio in enumerate(_ratios(layout, fine, coarse)):
         if ratio > 1:

@@ -19,7 +19,8 @@ def _dense(x: Array, params: Params, name: str) -> Array:
 
 
 def _norm(x: Array, params: Params, name: str) -> Array:
-    standard = jax.nn.standardize(x, epsilon=1e-6, algorithm="stable")
+    centred = x - x.mean(-1, keepdims=True)
+    standard = centred * jax.lax.rsqrt((centred**2).mean(-1, keepdims=True) + 1e-6)
     return biased(standard * params[f"{name}.weight"][None], params[f"{name}.bias"])
 
 

@@ -7,7 +7,7 @@ TRIM_THRESHOLD, MMAP_THRESHOLD, ARENA_MAX = -1, -3, -8
 
 
 def keep_freed_memory() -> None:
-    """glibc returns each large array to the kernel, and faulting the next one in costs more than filtering it.
+    """glibc returns each large array to the kernel, and faulting one in costs more than filtering it.
 
     This changes the whole process, so the commands call it and the library does not.
     """

@@ -33,8 +33,8 @@ def _with_channels(image: np.ndarray, ndim: int) -> np.ndarray:
 class Segmenter(BaseEstimator):
     """S⁴TC with the defaults of `data=folder`.
 
-    An image is `(*space,)` or `(*space, channels)`, and its mask whole numbers `(*space,)`. `void` is the mask
-    value of unlabelled pixels; by default any negative value, and 255 among classes numbered from 0.
+    An image is `(*space,)` or `(*space, channels)`, and its mask whole numbers `(*space,)`. `void` is the
+    mask value of unlabelled pixels; by default any negative value, and 255 among classes numbered from 0.
     `features`, `context` and `classifier` take settings as in `conf/`. After `fit`, `model_` serves
     `s4tc_jax.predict` and `s4tc_jax.save`, and `classes_` has the mask value of each posterior channel.
     """

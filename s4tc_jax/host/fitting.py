@@ -101,7 +101,8 @@ def fit_stage(
     np.add.at(confusion, (labels[fair], guess[fair]), (pixels / sampled)[labels[fair]])
 
     def staged(params: Params) -> Stage:
-        return Stage(*jax.device_put((mean, gain, params, *map(np.float32, (sharpness, shift, damping)))))
+        rest = (np.asarray(value, np.float32) for value in (sharpness, shift, damping))
+        return Stage(*jax.device_put((mean, gain, params, *rest)))
 
     final = staged(fit(np.ones(len(labels), bool), penalty))
     return Fit(final, {fold: staged(params) for fold, (params, _) in models.items()}, penalty, confusion)

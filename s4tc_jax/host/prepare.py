@@ -1,5 +1,7 @@
 """From a file's values to what the cascade reads: the model's channels, spacing and range, with margins."""
 
+from typing import Any
+
 import numpy as np
 
 from s4tc_jax.core.cascade import Design, check_shapes
@@ -54,7 +56,7 @@ def source_positions(index: np.ndarray, length: int, size: int) -> np.ndarray:
 def resampled(values: np.ndarray, positions: list[np.ndarray]) -> np.ndarray:
     """The values at these positions along each space axis, interpolated linearly."""
     for axis, position in enumerate(positions):
-        before = (slice(None),) * axis
+        before: tuple[Any, ...] = (slice(None),) * axis
         if position.dtype.kind == "i":
             values = values[(*before, position)]
             continue

@@ -1,4 +1,4 @@
-"""Fetches the weights of a pretrained feature set. They go into the model file, so only training needs this."""
+"""Fetches pretrained weights. They go into the model file, so only training needs this."""
 
 import re
 from collections import defaultdict
@@ -28,7 +28,7 @@ def _download(part: Dinov2) -> str:
     except (OSError, ValueError) as error:
         raise InputError(
             f"{part.weights} is not a folder, is not in the Hugging Face cache, and could not be downloaded "
-            f"({type(error).__name__}); connect once, or give a folder with {FILE} as features.dinov2.weights=DIR"
+            f"({type(error).__name__}); connect once, or set features.dinov2.weights to a folder with {FILE}"
         ) from None
 
 

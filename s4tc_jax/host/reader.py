@@ -1,7 +1,7 @@
 """Runs a design's probes as compiled programs, on whole images or on tiles."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import compress
@@ -29,7 +29,7 @@ def read(
 ) -> list[Block | None]:
     """A feature set's blocks, or with no `params` a stencil's.
 
-    The tier "coarse" is the probes that read the coarsest level, "fine" the others. The rest come back as None.
+    The tier "coarse" is the probes that read the coarsest level, "fine" the others. The rest are None.
     """
     probes = part.probes(layout) if params is None else part.probes(layout, params)
     chosen = [tier in ("all", "coarse" if probe.reads == layout.coarsest else "fine") for probe in probes]
@@ -49,7 +49,7 @@ class Reader:
         """`pixels` is the most that one piece may have; by default it follows from the number of features."""
         self.design, self.layout, self.params = design, design.layout, tuple(params)
         self._cache_folder, self._pixels = cache_folder, pixels
-        self._program = cache(self._describe_program)
+        self._program: Callable[..., str] = cache(self._describe_program)
 
     def params_of(self, features: FeatureSet) -> Params:
         return self.params[self.design.features.index(features)]

@@ -24,7 +24,7 @@ def cells(box: Box, layout: Layout, level: int) -> Box:
 
 
 def tiles(space: tuple[int, ...], layout: Layout, halo: float, pixels: int) -> list[Tile]:
-    """Windows of about `pixels` at most, aligned to coarse cells. They shift inward at the image's borders."""
+    """Windows of about `pixels` at most, aligned to coarse cells. They shift inward at the borders."""
     strides = layout.strides(layout.coarsest)
     sizes = [size // stride for size, stride in zip(space, strides, strict=True)]
     halos = [max(2, math.ceil(reach)) for reach in layout.in_cells(halo, layout.coarsest)]

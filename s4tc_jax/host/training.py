@@ -23,7 +23,7 @@ class Trained(NamedTuple):
 def train(
     dataset: Dataset, survey: Survey, recipe: Recipe, cache: Path | None = None, progress: Progress = quietly
 ) -> Trained:
-    """Each stage is fitted on its own sample, then applied to every training file to give the next its context."""
+    """Each stage is fitted on its own sample, then gives the next its context in every training file."""
     files = TrainingSet(dataset, survey, recipe, cache, progress)
     files.settle_trials()
     fits, relevance = [], None

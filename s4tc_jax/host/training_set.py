@@ -32,13 +32,13 @@ def quietly(items: Sequence[Any], what: str) -> Iterable[Any]:
 
 
 class TrainingSet:
-    """The training files, each with its current posterior, its fold, and its share of every stage's sample."""
+    """The training files, each with its current posterior, its fold, and its part of each stage's sample."""
 
     def __init__(
         self, dataset: Dataset, survey: Survey, recipe: Recipe, cache: Path | None, progress: Progress
     ) -> None:
         self.recipe, self.progress, self.random = recipe, progress, np.random.default_rng(recipe.seed)
-        design, labelled = survey.design(dataset, recipe), survey.counts.any(1)
+        design, labelled = survey.design(dataset, recipe), survey.counts.sum(1) > 0
         examples = [example for example, useful in zip(dataset.train, labelled, strict=True) if useful]
         run = min(dataset.run, max(1, len(examples) // 3))
         self._groups = np.repeat(np.arange(len(examples)) // run, 1 + recipe.copies)
@@ -70,9 +70,9 @@ class TrainingSet:
             self.canvases.append(Canvas(self.reader, example.input(), shelf))
             pixels = [sample.pixels[sample.of_file(file)] for sample in self.samples]
             rows = self.canvases[-1].appearance_at(np.concatenate(pixels))
-            parts = np.split(rows, np.cumsum(list(map(len, pixels)))[:-1])
-            for slot, sample, part in zip(self._appearance, self.samples, parts, strict=True):
-                slot()[sample.of_file(file)] = part
+            by_stage = np.split(rows, np.cumsum(list(map(len, pixels)))[:-1])
+            for slot, sample, own in zip(self._appearance, self.samples, by_stage, strict=True):
+                slot()[sample.of_file(file)] = own
 
     def _deal(self) -> np.ndarray:
         """Each file's fold. Neighbours in the list go to different folds, which keeps the folds alike."""
@@ -109,7 +109,7 @@ class TrainingSet:
         )
 
     def _unseen(self, fit: Fit, file: int) -> Stage:
-        """A posterior from a model that saw the file is too good, and the next stage would trust it too much."""
+        """A posterior from a model that saw the file is too good, and the next stage would overtrust it."""
         elsewhere = self.counts[self.folds != self.folds[file]].any(0)
         if not self._honest[file] or not elsewhere[self.counts[file] > 0].all():
             return fit.stage

@@ -67,7 +67,9 @@ def test_icf_averages_its_rectangles():
     stencil = {"kind": "icf", "scales": 6, "draws": 4}
     margin, fine = 80, 20
     padded = np.pad(FIELD[..., 0], margin, "symmetric").repeat(fine, 0).repeat(fine, 1)
-    ends = np.rint((build("stencils", stencil).rectangles(2) + [[5.5], [44.5]] + margin) * fine).astype(int)
+    ends = np.rint((build("stencils", stencil).rectangles(2) + np.c_[[5.5, 44.5]] + margin) * fine).astype(
+        int
+    )
     means = np.array([padded[y[0] : y[1], x[0] : x[1]].mean() for y, x in ends])
     expected = means[:4] - [0, means[4], 0, means[5]]
     np.testing.assert_allclose(context(**stencil)[0].values[5, 44, ::3], expected, atol=0.01)
@@ -97,3 +99,19 @@ def test_f_score_of_a_worked_example():
     # Class means 1 and 7 about 4, and variances 2 and 8.
     features = np.array([[0.0, 1], [2, 3], [5, 1], [9, 3]])
     np.testing.assert_allclose(f_scores(features, np.array([0, 0, 1, 1])), [18 / 10, 0])
+
+
+def test_the_guided_filter_equals_a_plain_one_and_keeps_an_edge():
+    guide = (np.indices((32, 48))[1] > 20) + 0.01 * FIELD[..., 0]
+    posterior = 0.5 * guide[..., None] + 0.5 * FIELD[..., 1:]
+
+    def mean(field):
+        return gaussian_filter(field, 1.5, truncate=6)
+
+    p = posterior[..., 0]
+    slope = (mean(guide * p) - mean(guide) * mean(p)) / (mean(guide**2) - mean(guide) ** 2 + 0.03**2)
+    expected = mean(slope) * guide + mean(mean(p) - slope * mean(guide))
+    field = np.dstack([posterior, guide]).astype(np.float32)
+    ours = context(field, Layout((1, 1), 1, 3), kind="guided", scales=1, sigmas=[1.5])[-1].values[..., 0]
+    np.testing.assert_allclose(ours, expected, atol=2e-3)
+    assert (ours[:, 21] - ours[:, 20]).mean() > 0.45

@@ -13,7 +13,7 @@ from s4tc_jax.core.pyramid import Params, Probe
 from s4tc_jax.core.transformer import PATCH, patch_features
 from s4tc_jax.errors import InputError
 
-MEAN, DEVIATION = np.float32([[[[0.485, 0.456, 0.406]]], [[[0.229, 0.224, 0.225]]]])  # ImageNet's
+MEAN, DEVIATION = np.array([[[[0.485, 0.456, 0.406]]], [[[0.229, 0.224, 0.225]]]], "f4")  # ImageNet's
 MOST_PATCHES = 4096  # in one piece of an image: attention costs their square
 
 

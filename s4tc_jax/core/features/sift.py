@@ -22,7 +22,7 @@ FLAT = 2e-3  # a descriptor much weaker than this is noise, and stays weak
 def _directions(field: Float[Array, "y x channels"]) -> Float[Array, "y x channels 8"]:
     dy, dx = (d[..., None] for d in derivatives(field, (0.7, 0.7), [(1, 0), (0, 1)]))
     strength = jnp.sqrt(dy**2 + dx**2 + 1e-12)
-    # A lobe that ends at the neighbouring directions bins the angle softly, with no arctangent to differentiate.
+    # A lobe that ends at the neighbouring directions bins the angle softly, with no arctangent.
     return jax.nn.relu(dy * np.sin(ANGLES) + dx * np.cos(ANGLES) - strength * 0.5**0.5) / (1 - 0.5**0.5)
 
 

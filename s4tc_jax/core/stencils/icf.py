@@ -41,7 +41,7 @@ class Icf(Stencil):
         checks.whole("context.seed", self.seed, 0)
 
     def rectangles(self, ndim: int) -> np.ndarray:
-        """(rectangle, axis, start and end) in pixels. Sizes are even in log scale, like the other stencils'."""
+        """(rectangle, axis, start and end) in pixels. Sizes are even in log scale, as the jet's are."""
         random = np.random.default_rng(self.seed)
         count = self.draws + self.draws // 2
         reach = 2 ** random.uniform(0, self.scales - 1, (count, 1))

@@ -1,4 +1,4 @@
-"""One data set to a module. Its `load` takes the settings in `conf/data`, and returns a split for each fold."""
+"""One data set to a module. Its `load` takes the settings in `conf/data`, and returns a split a fold."""
 
 import importlib
 import inspect

@@ -1,0 +1,97 @@
+"""DINOv2, on a small network with random weights. scripts/dinov2_reference.py checks the real one."""
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+from scipy.special import erf, softmax
+
+from s4tc_jax import InputError, Segmenter, load, predict, save
+from s4tc_jax.core.features.dinov2 import Dinov2
+from s4tc_jax.core.transformer import patch_features
+from s4tc_jax.host.pretrained import with_weights
+
+WIDTH, SIDE = 128, 3
+
+
+@pytest.fixture(scope="module")
+def weights():
+    matrices = {"embeddings.patch_embeddings.projection": (WIDTH, 3, 14, 14), "layernorm": (WIDTH,)}
+    shapes = {
+        "embeddings.cls_token": (1, 1, WIDTH),
+        "embeddings.position_embeddings": (1, 1 + SIDE**2, WIDTH),
+    }
+    for layer in ("encoder.layer.0.", "encoder.layer.1."):
+        square = ["attention.output.dense", *(f"attention.attention.{n}" for n in ("query", "key", "value"))]
+        matrices |= {layer + name: (WIDTH, WIDTH) for name in square}
+        matrices |= {layer + "mlp.fc1": (32, WIDTH), layer + "mlp.fc2": (WIDTH, 32)}
+        matrices |= {layer + name: (WIDTH,) for name in ("norm1", "norm2")}
+        shapes |= {f"{layer}layer_scale{i}.lambda1": (WIDTH,) for i in (1, 2)}
+    for name, shape in matrices.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    random = np.random.default_rng(0)
+    return {name: np.float32(random.normal(0, 0.1 if len(s) > 1 else 1, s)) for name, s in shapes.items()}
+
+
+@pytest.fixture(scope="module")
+def folder(weights, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("network")
+    save_file(weights, folder / "model.safetensors")
+    return folder
+
+
+def plain_forward(w, pixels):
+    def dense(x, name):
+        return x @ w[f"{name}.weight"].reshape(len(w[f"{name}.bias"]), -1).T + w[f"{name}.bias"]
+
+    def norm(x, name):
+        return ((x.T - x.mean(1)) / x.std(1)).T * w[f"{name}.weight"] + w[f"{name}.bias"]
+
+    patches = [
+        pixels[y : y + 14, x : x + 14].transpose(2, 0, 1).ravel()
+        for y, x in 14 * np.argwhere(np.ones((3, 3)))
+    ]
+    x = np.vstack(
+        [w["embeddings.cls_token"][0], dense(np.array(patches), "embeddings.patch_embeddings.projection")]
+    )
+    x = x + w["embeddings.position_embeddings"][0]
+    for at in ("encoder.layer.0.", "encoder.layer.1."):
+        parts = [
+            dense(norm(x, at + "norm1"), f"{at}attention.attention.{n}") for n in ("query", "key", "value")
+        ]
+        heads = [
+            softmax(q @ k.T / 8, 1) @ v for q, k, v in zip(*(np.hsplit(p, 2) for p in parts), strict=True)
+        ]
+        x = x + w[at + "layer_scale1.lambda1"] * dense(np.hstack(heads), at + "attention.output.dense")
+        hidden = dense(norm(x, at + "norm2"), at + "mlp.fc1")
+        x = x + w[at + "layer_scale2.lambda1"] * dense(
+            hidden * (1 + erf(hidden / 2**0.5)) / 2, at + "mlp.fc2"
+        )
+    return norm(x, "layernorm")[1:].reshape(SIDE, SIDE, -1)
+
+
+def test_the_forward_pass_equals_a_plain_one(weights, folder):
+    pixels = np.random.default_rng(1).normal(size=(42, 42, 3))
+    ours = patch_features(with_weights(Dinov2(str(folder)))[1], np.float32(pixels))
+    np.testing.assert_allclose(ours, plain_forward(weights, pixels), atol=2e-4)
+
+
+@pytest.mark.parametrize("shape", [(32, 64), (8, 16, 24)])
+def test_grey_images_and_volumes_train_and_the_model_file_is_enough(shape, folder, tmp_path):
+    masks = [np.roll(np.indices(shape)[-1] * 2 // shape[-1], shape[-1] // 2 * i, -1) for i in range(4)]
+    images = [np.uint8(40 + 160 * mask) for mask in masks]
+    segmenter = Segmenter(stages=1, samples=100, features={"dinov2": {"weights": str(folder)}}).fit(
+        images, masks
+    )
+    save(segmenter.model_, tmp_path / "model")
+    assert str(folder).encode() not in (tmp_path / "model").read_bytes()
+    assert (predict(load(tmp_path / "model"), images[1][..., None]).argmax(-1) == masks[1]).mean() > 0.95
+
+
+def test_missing_or_foreign_weights_get_a_message(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(InputError, match="could not be downloaded"):
+        with_weights(Dinov2())
+    save_file({"x": np.zeros(1)}, tmp_path / "model.safetensors")
+    with pytest.raises(InputError, match="not the weights of DINOv2"):
+        with_weights(Dinov2(str(tmp_path)))
