@@ -11,13 +11,13 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/launcher: in_turn
 
-stages: 3
+stages: 4
 grid: 1
 samples: auto
 folds: 3
 unseen: 1
-damping: 0
-prior: 1
+damping: 0.5
+prior: 0.8
 copies: 0
 zoom: 1
 intensity: auto

@@ -8,5 +8,4 @@ context: {scales: 8}
 stages: 4
 grid: 8
 samples: 2500
-damping: 0.5
 prior: 0.3

@@ -8,4 +8,4 @@ context: {scales: 3}
 stages: 4
 samples: 10000
 unseen: 0
-damping: 0.5
+prior: 1

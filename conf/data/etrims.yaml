@@ -9,4 +9,4 @@ stages: 4
 grid: 4
 samples: 2500
 unseen: 0.5
-damping: 0.5
+prior: 1

@@ -40,15 +40,15 @@ def _train(
     recipe: Recipe, splits: list[Dataset], config: dict[str, Any], out: Path, cache: Path | None
 ) -> dict[str, Any]:
     experiment = Experiment(recipe, cache, progress)
-    # A model file gets passed on, so it holds no path from this machine.
-    public = essential(config) | {"data": {k: v for k, v in config["data"].items() if k != "root"}}
     for fold, dataset in enumerate(splits):
         survey = Survey.of(dataset)
         if not fold:
             show_classes(dataset.coding.names, survey.counts.sum(0))
             for note in dataset.notes:
                 console.print(note)
-        model = described(experiment.train(dataset, survey), dataset.coding, dataset.reading, public)
+        model = described(
+            experiment.train(dataset, survey), dataset.coding, dataset.reading, essential(config)
+        )
         save(model, out / (f"model-fold{fold}.safetensors" if fold else "model.safetensors"))
         experiment.test(model, dataset)
     metrics, pictures = experiment.metrics(splits[0]), experiment.pictures

@@ -11,15 +11,15 @@ MODES = ("8-bit", "fixed", "per-image")
 SPAN = 5  # standard deviations that make up the range 0..1
 
 
-def thinned(image: Any) -> Any:
-    """Every n-th pixel along each axis, so that a few million values remain."""
+def thinning(image: Any) -> tuple[slice, ...]:
+    """An index of every n-th pixel along each axis, so that a few million values remain."""
     step = int((image.size / 2**22) ** (1 / (image.ndim - 1))) + 1
-    return image[(slice(None, None, step),) * (image.ndim - 1)]
+    return (slice(None, None, step),) * (image.ndim - 1)
 
 
 def moments(image: Any) -> tuple[Any, Any]:
     """Each channel's mean and standard deviation, from a NumPy or a JAX array."""
-    pixels = thinned(image).reshape(-1, image.shape[-1])
+    pixels = image[thinning(image)].reshape(-1, image.shape[-1])
     pixels = pixels.astype(np.float64 if isinstance(image, np.ndarray) else np.float32)
     mean = pixels.mean(0, keepdims=True)
     # The floor keeps a flat channel flat, and its gradient finite.

@@ -25,9 +25,11 @@ KEY = "s4tc"
 
 
 def described(model: Model, coding: Coding, reading: dict[str, Any], config: dict[str, Any]) -> Model:
-    return replace(
-        model, about=json.dumps({"classes": coding.to_json(), "reading": reading, "config": config})
-    )
+    """A model file gets passed on, so it holds no path from this machine. The design has the features."""
+    public = {key: value for key, value in config.items() if key != "features"}
+    public["data"] = {key: value for key, value in config.get("data", {}).items() if key != "root"}
+    about = {"classes": coding.to_json(), "reading": reading, "config": public}
+    return replace(model, about=json.dumps(about))
 
 
 def coding_of(model: Model) -> Coding:

@@ -6,9 +6,9 @@ import numpy as np
 
 from s4tc_jax.core.cascade import Design, check_shapes
 from s4tc_jax.core.gaussian import reflected
-from s4tc_jax.core.intensity import thinned
+from s4tc_jax.core.intensity import thinning
 from s4tc_jax.errors import InputError
-from s4tc_jax.host.dataset import Input
+from s4tc_jax.host.dataset import Example, Input
 from s4tc_jax.host.files.images import true_channels
 
 SLAB = 2**22  # values handled at once
@@ -78,8 +78,8 @@ def normalise_into(out: np.ndarray, design: Design, source: Input, space: tuple[
             out[rows, ..., len(black) :] = resampled(source.given, at)
 
 
-def normalised(design: Design, source: Input) -> np.ndarray:
-    """For feature sets to learn from: no margins, and a huge image thinned."""
-    values = checked(design, source).values
+def normalised(design: Design, example: Example) -> tuple[np.ndarray, np.ndarray]:
+    """An image and its labels for feature sets to learn from: no margins, and a huge image thinned."""
+    values = checked(design, example.input()).values
     black, span = design.intensity.black_and_range(values)
-    return ((thinned(values) - black) / span).astype(np.float32)
+    return ((values[thinning(values)] - black) / span).astype(np.float32), example.labels()[thinning(values)]

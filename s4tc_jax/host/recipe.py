@@ -19,13 +19,13 @@ class Recipe:
     )
     context: dict[str, Any] = field(default_factory=lambda: {"kind": "jet", "scales": "auto"})
     classifier: dict[str, Any] = field(default_factory=lambda: {"kind": "mlp"})
-    stages: int = 3
+    stages: int = 4
     grid: int = 1
     samples: int | str = "auto"  # for each class and stage
     folds: int = 3
     unseen: float = 1  # the share of training files whose posterior comes from a model that never saw them
-    damping: float = 0  # the share of the last posterior that each stage after the second keeps
-    prior: float | None = 1  # the power of the class shares that calibration restores; None skips it
+    damping: float = 0.5  # the share of the last posterior that each stage after the second keeps
+    prior: float | None = 0.8  # the power of the class shares that calibration restores; None skips it
     copies: int = 0  # of each training file; every other one is mirrored
     zoom: float = 1  # copies are rescaled by a factor between this and its inverse
     intensity: str = "auto"

@@ -50,7 +50,7 @@ class TrainingSet:
         self.samples = draw(self.random, [e.labels for e in examples], self.counts, per_class, recipe.stages)
 
         def pairs() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            return ((normalised(design, example.input()), example.labels()) for example in examples)
+            return (normalised(design, example) for example in examples)
 
         parts, params = zip(
             *[

@@ -70,3 +70,26 @@ def test_local_features_hold_the_gradient_magnitude():
 def test_colour_features_refuse_other_data():
     with pytest.raises(InputError, match="2-D colour"):
         appearance(np.zeros((16, 16, 5)), Layout((1, 1), 5, 2), kind="sift")
+
+
+def test_many_channels_are_mixed_down_to_those_that_part_the_classes():
+    random = np.random.default_rng(0)
+    labels = random.integers(2, size=(64, 64))
+    image = random.normal(size=(64, 64, 3)) @ random.normal(size=(3, 9)) + 0.1 * random.normal(
+        size=(64, 64, 9)
+    )
+    image[..., 5] = labels
+    part = build("features", {"kind": "local", "components": 2})
+    axes = np.asarray(part.fit(Layout((1, 1), 9, 2), [(image, labels)])["axes"])
+    assert abs(axes[5, 0]) > 0.99
+
+
+def test_textons_tell_stripes_by_direction_whatever_their_phase():
+    def stripes(phase):
+        return np.float32(0.5 + 0.3 * np.sin(np.indices((64, 64, 3))[0] * 0.8 + phase))
+
+    layout, part = Layout((1, 1), 3, 2), build("features", {"kind": "textons", "words": 16, "zooms": [1]})
+    images = [stripes(0), stripes(2), stripes(0).swapaxes(0, 1)]
+    (probe,) = part.probes(layout, part.fit(layout, [(image, None) for image in images]))
+    first, shifted, turned = (np.asarray(jax.jit(probe.apply)(image))[4, 4] for image in images)
+    assert np.linalg.norm(first - shifted) < 0.2 * np.linalg.norm(first - turned)

@@ -64,8 +64,8 @@ def test_gradients_match_finite_differences_and_survive_flat_black(model):
     image = IMAGE.astype(np.float32)
     by_model, by_image = gradient(model, image)
     step = by_image / abs(by_image).max()
-    assert (loss(model, image + step) - loss(model, image - step)) / 2 == pytest.approx(
-        (by_image * step).sum(), rel=0.1
+    assert float(loss(model, image + step) - loss(model, image - step)) / 2 == pytest.approx(
+        float((by_image * step).sum()), rel=0.1
     )
     assert by_model.stages[0].params["weights"].any()
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient(model, 0 * image)))

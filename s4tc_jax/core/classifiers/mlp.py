@@ -13,7 +13,7 @@ from s4tc_jax.core.pyramid import Features, Params
 
 @dataclass(frozen=True)
 class Mlp(Descent):
-    hidden: int = 32
+    hidden: int = 48
     loss: str = "softmax"
 
     def __post_init__(self) -> None:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
+from scipy.linalg import eigh
 
 from s4tc_jax.core import checks
 from s4tc_jax.core.gaussian import blur, derivatives
@@ -30,10 +32,16 @@ def _shape(field: Array, sigmas: tuple[float, ...]) -> Array:
     return jnp.concatenate([*jet, _length(jet[1 : 1 + ndim]), _length(anisotropy)], -1)
 
 
+def _discriminants(means: np.ndarray, scatter: np.ndarray) -> np.ndarray:
+    """Fisher's directions, the best first."""
+    ridge = (1e-3 * scatter.trace() / len(scatter) + 1e-12) * np.eye(len(scatter))
+    return eigh(np.cov(means.T, bias=True), scatter + ridge)[1][:, ::-1][:, : len(means) - 1]
+
+
 @dataclass(frozen=True)
 class Local(FeatureSet):
     scales: int = 5
-    components: int = 4  # more channels than this are filtered through their principal components
+    components: int = 4  # more channels than this are mixed down to as many before they are filtered
 
     def __post_init__(self) -> None:
         checks.scales("features.local.scales", self.scales)
@@ -41,12 +49,19 @@ class Local(FeatureSet):
 
     def fit(self, layout: Layout, examples: Iterable[tuple[np.ndarray, np.ndarray]]) -> Params:
         scatter = np.zeros((layout.channels, layout.channels))
-        for image, _ in examples:
-            pixels = image.reshape(-1, image.shape[-1])[:, : layout.channels]
-            pixels = pixels[:: len(pixels) // 20_000 + 1].astype(float)
+        sums, counts = np.zeros((layout.classes, layout.channels)), np.zeros((layout.classes, 1))
+        for image, labels in examples:
+            pixels = image.reshape(-1, image.shape[-1])[:, : layout.channels].astype(float)
+            totals = partial(np.bincount, labels.ravel() + 1, minlength=layout.classes + 1)
+            sums += np.stack([totals(channel)[1:] for channel in pixels.T], 1)
+            counts += totals()[1:, None]
             scatter += (centred := pixels - pixels.mean(0)).T @ centred / len(pixels)
-        axes = np.linalg.eigh(scatter)[1][:, ::-1][:, : self.components]
-        return {"axes": jnp.asarray(axes, jnp.float32)}
+        axes = np.linalg.eigh(scatter)[1][:, ::-1]
+        if layout.channels > self.components:
+            # The channels that vary most may be mere noise, so those that part the classes come first.
+            parting = _discriminants((sums / np.maximum(counts, 1))[counts[:, 0] > 0], scatter)
+            axes = np.linalg.qr(np.hstack([parting[:, : max(1, self.components - 1)], axes]))[0]
+        return {"axes": jnp.asarray(axes[:, : self.components], jnp.float32)}
 
     def probes(self, layout: Layout, params: Params) -> list[Probe]:
         def principal(image: Array) -> Array:
