@@ -2,6 +2,7 @@
 # Empirical Bayes on MSRC-21, by observation model, context and size.
 defaults:
   - override /data: msrc
+  - override /bayes: classifier
 
 sweep: eb_msrc
 hydra:

@@ -10,4 +10,5 @@ stages: 5
 grid: 8
 samples: 2500
 unseen: 0.5
+damping: mean
 prior: null

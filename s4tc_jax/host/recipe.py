@@ -24,7 +24,7 @@ class Recipe:
     samples: int | str = "auto"  # for each class and stage
     folds: int = 3
     unseen: float = 1  # the share of training files whose posterior comes from a model that never saw them
-    damping: float = 0.5  # the share of the last posterior that each stage after the second keeps
+    damping: float | str = 0.5  # the share of the last posterior that stages 3 and up keep, or "mean"
     prior: float | None = 0.8  # the power of the class shares that calibration restores; None skips it
     copies: int = 0  # of each training file; every other one is mirrored
     zoom: float = 1  # copies are rescaled by a factor between this and its inverse
@@ -35,7 +35,8 @@ class Recipe:
         checks.whole("stages", self.stages, 1, 100)
         checks.whole("folds", self.folds, 2, 100)
         checks.number("unseen", self.unseen, 0, 1)
-        checks.number("damping", self.damping, 0, 0.99)
+        if self.damping != "mean":
+            checks.number("damping", self.damping, 0, 0.99)
         checks.whole("copies", self.copies, 0, 100)
         checks.number("zoom", self.zoom, 1, 4)
         checks.whole("seed", self.seed, 0, 2**31 - 1)
@@ -55,6 +56,12 @@ class Recipe:
                 family,
                 {name: value for name, value in settings.items() if (name, value) != ("scales", "auto")},
             )
+
+    def damping_at(self, stage: int) -> float:
+        """Stages count from 0. With "mean", all that read context weigh the same."""
+        if stage < 2:
+            return 0
+        return 1 - 1 / stage if isinstance(self.damping, str) else self.damping
 
     def per_class(self, classes: int) -> int:
         return self.samples if isinstance(self.samples, int) else max(2000, SAMPLES_IN_ALL // classes)

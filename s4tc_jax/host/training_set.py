@@ -99,7 +99,7 @@ class TrainingSet:
         folds, pixels = self._row_folds(sample), self.counts.sum(0)
         # A posterior from a model that saw the file would flatter the held-out score.
         judges = (self._honest if stage and self._honest.any() else np.ones_like(self._honest))[sample.files]
-        prior, damping = self.recipe.prior, self.recipe.damping if stage > 1 else 0
+        prior, damping = self.recipe.prior, self.recipe.damping_at(stage)
         rows = (
             canvas.posterior_at(sample.pixels[sample.of_file(i)]) for i, canvas in enumerate(self.canvases)
         )

@@ -12,7 +12,7 @@ from PIL import Image
 
 from s4tc_jax.host.datasets import camvid, etrims, msrc
 
-SMALL = ["stages=2", "samples=20", "folds=2", "wandb.mode=disabled"]
+SMALL = ["stages=2", "samples=100", "folds=2", "wandb.mode=disabled"]
 
 
 def put(path, values, palette=None):
@@ -27,7 +27,7 @@ def put(path, values, palette=None):
 def root(tmp_path_factory):
     root, random = tmp_path_factory.mktemp("sets"), np.random.default_rng(0)
     for i, split in enumerate(["train", "train", "train", "val", "test"]):
-        labels = np.roll(np.repeat([0, 1, 2, 1], 8), 3 * i)[:, None] * np.ones((1, 32), int)
+        labels = np.roll(np.repeat([0, 1, 2, 1], 8), 8 * (i % 2))[:, None] * np.ones((1, 32), int)
         photo = np.array([[200, 40, 40], [40, 200, 40], [40, 40, 200]])[labels] + random.normal(
             0, 9, (32, 32, 3)
         )

@@ -1,6 +1,8 @@
 """`predict` and the model file."""
 
 import json
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -141,3 +143,22 @@ def test_a_bad_model_file_gets_a_message(model, tmp_path, damage, message):
     damage(path)
     with pytest.raises(InputError, match=f"mine.safetensors: .*{message}"):
         load(path)
+
+
+def test_a_batch_sharded_over_four_devices_gives_the_same(model, tmp_path):
+    program = """
+import jax, numpy as np
+jax.config.update("jax_num_cpu_devices", 4)
+from s4tc_jax import load, predict
+sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices("cpu"), "batch"), jax.P("batch"))
+result = jax.vmap(predict, (None, 0))(load("model"), jax.device_put(np.load("batch.npy"), sharding))
+assert {shard.data.shape[0] for shard in result.addressable_shards} == {1}
+np.save("result.npy", result)
+"""
+    batch = np.stack([image[:41, :45] for image, _ in SCENES[:4]])
+    np.save(tmp_path / "batch.npy", batch)
+    save(model, tmp_path / "model")
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    np.testing.assert_allclose(
+        np.load(tmp_path / "result.npy"), [predict(model, one) for one in batch], atol=1e-4
+    )
