@@ -22,7 +22,7 @@ from s4tc_jax.core.features.local import Local
 from s4tc_jax.core.gaussian import kernel
 from s4tc_jax.core.jet import terms
 from s4tc_jax.core.layout import Layout
-from s4tc_jax.core.pyramid import Features
+from s4tc_jax.core.projection import Features
 from s4tc_jax.host.allocator import keep_freed_memory
 from s4tc_jax.host.bayes.simulation import regions
 from s4tc_jax.host.dataset import Dataset, from_arrays

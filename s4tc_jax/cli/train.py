@@ -18,6 +18,7 @@ from s4tc_jax.errors import InputError
 
 PATHS = ("data.root", "out", "cache")
 MULTIRUN = ("-m", "--multirun")
+SHOWING = ("-c", "--cfg", "-i", "--info")  # Hydra refuses these in a sweep
 # A wheel holds conf/ and sweeps/ inside the package, and a checkout beside it.
 HOME = next(folder for folder in Path(__file__).parents[1:3] if (folder / "conf").is_dir())
 
@@ -61,6 +62,7 @@ def _cause(error: BaseException) -> str:
 def main(arguments: list[str]) -> None:
     # A named sweep has no meaning as one run.
     swept = any(argument in MULTIRUN or argument.startswith("sweeps=") for argument in arguments)
+    swept &= not any(argument.partition("=")[0] in SHOWING for argument in arguments)
     overrides = [_literal(argument) for argument in arguments if argument not in MULTIRUN]
     added = [f"hydra.searchpath=[{_quoted(f'file://{HOME}')}]"]
     if not any(

@@ -12,7 +12,8 @@ from s4tc_jax.core.descent import biased
 from s4tc_jax.core.intensity import Intensity
 from s4tc_jax.core.layout import Layout
 from s4tc_jax.core.parts import Classifier, FeatureSet, Stencil
-from s4tc_jax.core.pyramid import Block, Features, Params, Probe, pool, run, spread, stretch
+from s4tc_jax.core.projection import Features
+from s4tc_jax.core.pyramid import Block, Params, Probe, pool, run, spread, stretch
 from s4tc_jax.errors import InputError
 
 INK, PAPER = 64.5 / 255, 191.5 / 255  # for in-painting: the grey between them is the hole

@@ -12,7 +12,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from s4tc_jax.core import checks
-from s4tc_jax.core.pyramid import Features, Params
+from s4tc_jax.core.projection import Features
+from s4tc_jax.core.pyramid import Params
 from s4tc_jax.errors import InputError
 
 LEAST_STEPS = 300  # a few scribbles need as many updates as a small data set

@@ -13,7 +13,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from s4tc_jax.core.layout import Layout
-from s4tc_jax.core.pyramid import Features, Params, Probe
+from s4tc_jax.core.projection import Features
+from s4tc_jax.core.pyramid import Params, Probe
 from s4tc_jax.errors import InputError
 
 

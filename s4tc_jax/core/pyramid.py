@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from s4tc_jax.core.layout import Layout
 
@@ -91,48 +91,6 @@ def sample(blocks: Sequence[Block], layout: Layout, pixels: Int[np.ndarray, "n n
             column += weight * values[tuple(np.minimum(low + corner, last).T)]
         columns.append(column)
     return np.concatenate(columns, 1)
-
-
-class Features(NamedTuple):
-    """What a classifier reads: standardised features, gathered by level."""
-
-    levels: dict[int, tuple[Array, slice | np.ndarray]]  # the values, and their columns in the feature vector
-    layout: Layout | None = None  # not needed for a table
-    wanted: Bool[Array, "*cells"] | None = None  # cells outside it may get any answer
-
-    @classmethod
-    def table(cls, rows: Float[Array, "n features"]) -> "Features":
-        return cls({1: (rows, slice(None))})
-
-    @classmethod
-    def of(cls, blocks: Sequence[Block], layout: Layout, mean: Array, gain: Array) -> "Features":
-        column_levels = np.repeat([b.level for b in blocks], [b.values.shape[-1] for b in blocks])
-        levels: dict[int, tuple[Array, slice | np.ndarray]] = {}
-        for level in sorted({block.level for block in blocks}):
-            own = [block.values.astype(jnp.float32) for block in blocks if block.level == level]
-            # Alone, a concatenation is a few block copies; fused with what follows, it is not vectorised.
-            values = jax.lax.optimization_barrier(jnp.concatenate(jax.lax.optimization_barrier(own), -1))
-            columns = np.flatnonzero(column_levels == level)
-            centre, factor = (jnp.broadcast_to(each[columns], values.shape) for each in (mean, gain))
-            levels[level] = ((values - centre) * factor, columns)
-        return cls(levels, layout)
-
-    def project(self, linear: Callable[[Array, slice | np.ndarray], Array]) -> Array:
-        """Sums `linear(values, columns)` over the levels, so that wide context never fills a fine grid."""
-        level = max(self.levels)
-        total = linear(*self.levels[level])
-        while self.layout and level > self.layout.grid:
-            total, level = spread(total, self.layout, level, level // 2), level // 2
-            if level in self.levels:
-                total += linear(*self.levels[level])
-        return total
-
-    def joined(self) -> Array:
-        if not (layout := self.layout):
-            return self.levels[1][0]
-        parts = [spread(values, layout, level, layout.grid) for level, (values, _) in self.levels.items()]
-        order = np.argsort(np.r_[tuple(columns for _, columns in self.levels.values())])
-        return jnp.concatenate(parts, -1)[..., order]
 
 
 def by_level(

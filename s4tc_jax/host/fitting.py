@@ -9,7 +9,8 @@ from scipy.special import softmax
 
 from s4tc_jax.core.cascade import Stage
 from s4tc_jax.core.parts import Classifier
-from s4tc_jax.core.pyramid import Features, Params
+from s4tc_jax.core.projection import Features
+from s4tc_jax.core.pyramid import Params
 from s4tc_jax.host.calibration import calibrate
 from s4tc_jax.host.prepare import slabs
 from s4tc_jax.host.sampling import balanced

@@ -36,12 +36,13 @@ def labels_of(canvas: Canvas) -> np.ndarray:
 
 
 def doubt_of(canvas: Canvas) -> np.ndarray:
-    """The entropy, from 0 for certainty to 255 for an even posterior."""
-    doubt = np.empty(canvas.space, np.uint8)
+    """The entropy, from 0 at the surest pixel to 255 for an even posterior. A raw ECOC one is never sure."""
+    sureness = np.empty(canvas.space, np.float16)
     for rows, posterior in canvas.posterior():
         entropy = -np.einsum("...c,...c", posterior, np.log(np.maximum(posterior, 1e-12)))
-        doubt[rows] = (255 * entropy / np.log(posterior.shape[-1])).round().clip(0, 255)
-    return doubt
+        sureness[rows] = (1 - entropy / np.log(posterior.shape[-1])).clip(0, 1)
+    sureness /= max(sureness.max(), np.float16(1e-4))
+    return np.invert((255 * sureness).astype(np.uint8))
 
 
 def posterior_of(canvas: Canvas) -> np.ndarray:

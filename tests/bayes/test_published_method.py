@@ -32,7 +32,7 @@ def test_the_exact_search_matches_scikit_learn_across_blocks(monkeypatch):
     contexts, counts = rng.random((400, 5)), np.eye(4)[rng.integers(4, size=400)]
     nearest = NearestNeighbors(n_neighbors=30).fit(contexts).kneighbors(contexts, return_distance=False)
     pooled = search.exact_search(contexts, sparse.csr_array(counts), 30)
-    np.testing.assert_allclose(pooled.histograms[pooled.groups], counts[nearest].mean(1), atol=1e-6)
+    np.testing.assert_allclose(pooled.histograms[pooled.groups].mean(0), counts[nearest].mean(1), atol=1e-6)
 
 
 @pytest.mark.parametrize("dimensions", [3, 60])
@@ -46,9 +46,9 @@ def test_the_approximate_search_is_as_near_the_truth_as_the_exact(dimensions, mo
         search.exact_search(contexts, counts, 100),
         search.approximate_search(contexts, counts, 100),
     )
-    errors = [abs(pooled.histograms[pooled.groups] - truth).mean() for pooled in (exact, rough)]
+    errors = [abs(pooled.histograms[pooled.groups].mean(0) - truth).mean() for pooled in (exact, rough)]
     assert errors[1] < 1.25 * errors[0]
-    assert set(np.bincount(rough.groups)) <= {2, 3}
+    assert set(np.bincount(rough.groups.ravel())) <= {2, 3}
 
 
 @pytest.mark.parametrize(

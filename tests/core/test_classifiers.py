@@ -9,7 +9,7 @@ from sklearn.svm import LinearSVC
 from s4tc_jax.core.classifiers.forest import as_arrays, probabilities
 from s4tc_jax.core.descent import ecoc_logits
 from s4tc_jax.core.parts import build
-from s4tc_jax.core.pyramid import Features
+from s4tc_jax.core.projection import Features
 
 POINTS = np.random.default_rng(0).normal(size=(3000, 4)).astype(np.float32)
 PROBLEMS = {

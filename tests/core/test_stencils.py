@@ -6,7 +6,8 @@ from scipy.ndimage import gaussian_filter, zoom
 from s4tc_jax import taylor_jet
 from s4tc_jax.core.layout import Layout
 from s4tc_jax.core.parts import build
-from s4tc_jax.core.pyramid import Block, Features, run, sample, spread
+from s4tc_jax.core.projection import Features
+from s4tc_jax.core.pyramid import Block, run, sample, spread
 from s4tc_jax.core.relevance import f_scores
 
 LAYOUT = Layout((1, 1), 1, 3)
@@ -115,3 +116,14 @@ def test_the_guided_filter_equals_a_plain_one_and_keeps_an_edge():
     ours = context(field, Layout((1, 1), 1, 3), kind="guided", scales=1, sigmas=[1.5])[-1].values[..., 0]
     np.testing.assert_allclose(ours, expected, atol=2e-3)
     assert (ours[:, 21] - ours[:, 20]).mean() > 0.45
+
+
+@pytest.mark.parametrize(("aspect", "space", "grid"), [((1, 1), (32, 48), 2), ((4, 1, 1), (6, 8, 12), 1)])
+def test_projecting_in_bands_equals_projecting_whole(aspect, space, grid):
+    random, layout = np.random.default_rng(0), Layout(aspect, 1, 3, grid)
+    levels = [grid, 4 * grid, grid, 2 * grid]
+    blocks = [Block(random.random((*np.floor_divide(space, layout.strides(n)), 2), "f4"), n) for n in levels]
+    mean, gain, *weights = random.random((5, 8), "f4")
+    features, weights = Features.of(blocks, layout, mean, gain), np.transpose(weights)
+    banded = features.project_through(lambda values, columns: values @ weights[columns], jax.numpy.sin)
+    np.testing.assert_allclose(banded, np.sin(features.joined() @ weights), atol=1e-5)

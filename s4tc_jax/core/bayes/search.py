@@ -13,21 +13,23 @@ from s4tc_jax.core.bayes.channel import rates
 BLOCK = 1 << 22  # Distances held at once.
 DIMENSIONS = 32  # Longer contexts are cut to this many principal components before they are clustered.
 PROBE = 256  # Contexts that choose the direction of each cut.
+TREES = 3
 CLUSTERS = 48  # Clusters that make up k neighbours.
 BRANCH = 4096  # The most clusters that are compared with each other, which keeps the cost linear.
 
 
 class Pooled(NamedTuple):
     histograms: Float[np.ndarray, "groups Y"]
-    groups: Int[np.ndarray, " sites"]
-    """Each site's row of `histograms`."""
+    groups: Int[np.ndarray, "tries sites"]
+    """Each site's rows of `histograms`, one for each try at finding its neighbours."""
 
 
 def exact_search(
     contexts: Float[np.ndarray, "sites D"], counts: sparse.csr_array, k: int, seed: int = 0
 ) -> Pooled:
     """Pools `counts` over each site's k nearest contexts, in Euclidean distance. Ties fall at random."""
-    return Pooled(_pool_nearest(contexts, (contexts**2).sum(1), counts, k, seed), np.arange(len(contexts)))
+    histograms = _pool_nearest(contexts, (contexts**2).sum(1), counts, k, seed)
+    return Pooled(histograms, np.arange(len(contexts))[None])
 
 
 def approximate_search(
@@ -35,11 +37,21 @@ def approximate_search(
 ) -> Pooled:
     """The exact search between small clusters of contexts, the leaves of a principal-axis tree.
 
-    A cluster looks for neighbours only in its own branch of the tree.
+    A cluster looks for neighbours only in its own branch, so there are several trees, cut differently.
     """
     rng = np.random.default_rng(seed)
-    points, n = _reduced(contexts, rng), len(contexts)
-    size = max(k / CLUSTERS, 1)
+    points = _reduced(contexts, rng)
+    histograms, groups = zip(*(_search_tree(points, counts, k, rng) for _ in range(TREES)), strict=True)
+    return Pooled(
+        np.concatenate(histograms),
+        np.stack(groups) + np.cumsum([[0], *([len(h)] for h in histograms[:-1])], 0),
+    )
+
+
+def _search_tree(
+    points: np.ndarray, counts: sparse.csr_array, k: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    n, size, seed = len(points), max(k / CLUSTERS, 1), int(rng.integers(2**31))
     order, squares = rng.permutation(n), np.einsum("nd,nd->n", points, points)
     histograms, groups, done = [], np.empty(n, np.int64), 0
     for sites in _parts(points.take(order, 0), order, math.ceil(n / size / BRANCH)):
@@ -54,7 +66,7 @@ def approximate_search(
         )
         groups[members] = np.repeat(done + np.arange(len(leaves)), sizes)
         done += len(leaves)
-    return Pooled(np.concatenate(histograms), groups)
+    return np.concatenate(histograms), groups
 
 
 def _pool_nearest(

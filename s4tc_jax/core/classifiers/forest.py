@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Array
 
 from s4tc_jax.core import checks
-from s4tc_jax.core.pyramid import Features, Params
+from s4tc_jax.core.projection import Features
+from s4tc_jax.core.pyramid import Params
 
 CHUNK = 128  # cells that descend together, and so wait for the deepest among them
 

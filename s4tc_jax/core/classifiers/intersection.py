@@ -13,7 +13,8 @@ from jaxtyping import Array
 
 from s4tc_jax.core import checks
 from s4tc_jax.core.descent import Descent, biased, times, times_few
-from s4tc_jax.core.pyramid import Features, Params
+from s4tc_jax.core.projection import Features
+from s4tc_jax.core.pyramid import Params
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from jaxtyping import Array
 
 from s4tc_jax.core import checks
 from s4tc_jax.core.descent import Descent, biased, times
-from s4tc_jax.core.pyramid import Features, Params
+from s4tc_jax.core.projection import Features
+from s4tc_jax.core.pyramid import Params
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,9 @@ class Mlp(Descent):
         }
 
     def outputs(self, params: Params, features: Features) -> Array:
-        hidden = features.project(lambda values, columns: times(values, params["hidden_weights"][columns]))
-        return biased(
-            times(jax.nn.relu(biased(hidden, params["hidden_bias"])), params["weights"]), params["bias"]
-        )
+        def head(total: Array) -> Array:
+            hidden = jax.nn.relu(biased(total, params["hidden_bias"]))
+            return biased(times(hidden, params["weights"]), params["bias"])
+
+        weights = params["hidden_weights"]
+        return features.project_through(lambda values, columns: times(values, weights[columns]), head)

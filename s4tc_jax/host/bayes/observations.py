@@ -15,7 +15,7 @@ from s4tc_jax.core.bayes.channel import count_pairs, rates, word_likelihood
 from s4tc_jax.core.bayes.descriptors import CELL, KINDS, describe_patches
 from s4tc_jax.core.bayes.observed import Observed
 from s4tc_jax.core.classifiers.mlp import Mlp
-from s4tc_jax.core.pyramid import Features
+from s4tc_jax.core.projection import Features
 from s4tc_jax.errors import InputError
 from s4tc_jax.host.bayes.denoising import Calibration, count_confusion, with_probabilities
 from s4tc_jax.host.cache import digest, remembered

@@ -1,0 +1,93 @@
+"""A classifier's view of the blocks: standardised, and projected on each block's own level."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from s4tc_jax.core.layout import Layout
+from s4tc_jax.core.pyramid import Block, spread, stretch
+
+
+class Level(NamedTuple):
+    """The blocks that lie on one level."""
+
+    parts: list[Array]
+    columns: slice | np.ndarray  # their place in the feature vector
+    scaling: tuple[Array, Array] | None = None  # the mean and gain of those columns
+
+    def values(self) -> Array:
+        if self.scaling is None:
+            return self.parts[0]
+        # Alone, a concatenation is a few block copies; fused with what follows, it is not vectorised.
+        own = jax.lax.optimization_barrier([part.astype(jnp.float32) for part in self.parts])
+        values = jax.lax.optimization_barrier(jnp.concatenate(own, -1))
+        centre, factor = (jnp.broadcast_to(each, values.shape) for each in self.scaling)
+        return (values - centre) * factor
+
+
+Linear = Callable[[Array, slice | np.ndarray], Array]  # takes a level's values and columns
+
+
+class Features(NamedTuple):
+    """What a classifier reads: standardised features, gathered by level."""
+
+    levels: dict[int, Level]
+    layout: Layout | None = None  # not needed for a table
+    wanted: Bool[Array, "*cells"] | None = None  # cells outside it may get any answer
+
+    @classmethod
+    def table(cls, rows: Float[Array, "n features"]) -> "Features":
+        return cls({1: Level([rows], slice(None))})
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block], layout: Layout, mean: Array, gain: Array) -> "Features":
+        column_levels = np.repeat([b.level for b in blocks], [b.values.shape[-1] for b in blocks])
+        levels = {}
+        for level in sorted({block.level for block in blocks}):
+            columns = np.flatnonzero(column_levels == level)
+            own = [block.values for block in blocks if block.level == level]
+            levels[level] = Level(own, columns, (mean[columns], gain[columns]))
+        return cls(levels, layout)
+
+    def _summed(self, linear: Linear, finest: int) -> Array:
+        level = max(self.levels)
+        total = linear(self.levels[level].values(), self.levels[level].columns)
+        while self.layout and level > finest:
+            total, level = spread(total, self.layout, level, level // 2), level // 2
+            if level in self.levels:
+                total += linear(self.levels[level].values(), self.levels[level].columns)
+        return total
+
+    def project(self, linear: Linear) -> Array:
+        """Sums `linear` over the levels, so that wide context never fills a fine grid."""
+        return self._summed(linear, self.layout.grid if self.layout else 1)
+
+    def project_through(self, linear: Linear, head: Callable[[Array], Array]) -> Array:
+        """`head(project(linear))`. A CPU does the grid a band at a time, so that a wide sum stays in cache."""
+        layout = self.layout
+        banded = layout and layout.ndim > 1 and min(self.levels) == layout.grid < max(self.levels)
+        if not layout or not banded or jax.default_backend() != "cpu":
+            return head(self.project(linear))
+        fine, coarse = self.levels[layout.grid], self._summed(linear, 2 * layout.grid)
+        ratio = len(fine.parts[0]) // len(coarse)
+        rows = math.gcd(len(coarse), 4 if layout.ndim == 2 else 2)
+
+        def band(start: Array) -> Array:
+            near = coarse.at[jnp.maximum(start + jnp.arange(-1, rows + 1), 0)].get(mode="clip")
+            wide = spread(stretch(near, 0, ratio)[ratio:-ratio], layout, 2 * layout.grid, layout.grid, 1)
+            own = [jax.lax.dynamic_slice_in_dim(part, start * ratio, rows * ratio) for part in fine.parts]
+            return head(wide + linear(fine._replace(parts=own).values(), fine.columns))
+
+        return jax.lax.collapse(jax.lax.map(band, jnp.arange(0, len(coarse), rows)), 0, 2)
+
+    def joined(self) -> Array:
+        if not (layout := self.layout):
+            return self.levels[1].values()
+        parts = [spread(own.values(), layout, level, layout.grid) for level, own in self.levels.items()]
+        order = np.argsort(np.r_[tuple(own.columns for own in self.levels.values())])
+        return jnp.concatenate(parts, -1)[..., order]
