@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestClassifier
 from s4tc_jax.core.metrics import confusion, scores
 from s4tc_jax.host.dataset import Dataset, Example
 
-SAMPLES = 120_000  # pixels to train on, as many as one of our stages gets
+SAMPLES = 200_000  # pixels to train on, as many as one of our stages gets
 
 
 def basic_features(values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,5 @@
 kind: mlp
-hidden: 48
+hidden: 64
 penalties: [0.001, 0.01]
 loss: softmax
 epochs: 4

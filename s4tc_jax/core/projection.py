@@ -68,7 +68,7 @@ class Features(NamedTuple):
         return self._summed(linear, self.layout.grid if self.layout else 1)
 
     def project_through(self, linear: Linear, head: Callable[[Array], Array]) -> Array:
-        """`head(project(linear))`. A CPU does the grid a band at a time, so that a wide sum stays in cache."""
+        """`head(project(linear))`. A CPU goes a band at a time, so that a wide sum stays in cache."""
         layout = self.layout
         banded = layout and layout.ndim > 1 and min(self.levels) == layout.grid < max(self.levels)
         if not layout or not banded or jax.default_backend() != "cpu":

@@ -9,7 +9,7 @@ from s4tc_jax.core.layout import Layout
 from s4tc_jax.core.parts import build
 from s4tc_jax.errors import InputError
 
-SAMPLES_IN_ALL = 120_000  # for each stage, where `samples` is "auto"
+SAMPLES_IN_ALL = 200_000  # for each stage, where `samples` is "auto"
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,9 @@ def test_the_position_prior_stretches_to_any_size():
 
 def test_local_features_hold_the_gradient_magnitude():
     image = np.random.default_rng(0).random((32, 32, 1))
-    shape = appearance(image, Layout((1, 1), 1, 2), [(image, None)], kind="local", scales=2)[2]
+    shape = appearance(
+        image, Layout((1, 1), 1, 2), [(image, np.zeros((32, 32), int))], kind="local", scales=2
+    )[2]
     np.testing.assert_allclose(
         shape[..., 6], 2 * gaussian_gradient_magnitude(image[..., 0], 2, truncate=8), atol=1e-4
     )
@@ -93,3 +95,16 @@ def test_textons_tell_stripes_by_direction_whatever_their_phase():
     (probe,) = part.probes(layout, part.fit(layout, [(image, None) for image in images]))
     first, shifted, turned = (np.asarray(jax.jit(probe.apply)(image))[4, 4] for image in images)
     assert np.linalg.norm(first - shifted) < 0.2 * np.linalg.norm(first - turned)
+
+
+def test_ridge_measures_tell_dark_from_bright_and_ignore_direction():
+    def measures(line):
+        image = 0.5 + 0.3 * line[..., None]
+        shape = appearance(image, Layout((1, 1), 1, 2), [(image, 0 * y)], kind="local", scales=2)[2]
+        return shape[16, 16, 8:]
+
+    y, x = np.indices((32, 32)) - 16
+    level, slanted = np.exp(-(y**2) / 8), np.exp(-((y + x) ** 2) / 16)
+    np.testing.assert_allclose(measures(level), measures(slanted), rtol=0.05)
+    np.testing.assert_allclose(measures(level)[[1, 0, 2, 3]], measures(-level), rtol=1e-3)
+    assert measures(level)[1] > 1.5 * measures(level)[0]

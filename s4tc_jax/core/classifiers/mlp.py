@@ -14,7 +14,7 @@ from s4tc_jax.core.pyramid import Params
 
 @dataclass(frozen=True)
 class Mlp(Descent):
-    hidden: int = 48
+    hidden: int = 64
     loss: str = "softmax"
 
     def __post_init__(self) -> None:

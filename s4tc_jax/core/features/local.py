@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations_with_replacement
 
 import jax.numpy as jnp
 import numpy as np
@@ -21,15 +22,25 @@ def _length(components: list[Array]) -> Array:
     return jnp.sqrt(sum((c**2 for c in components), jnp.float32(1e-8)))
 
 
+def _invariants(tensor: list[Array], ndim: int) -> tuple[Array, Array]:
+    """The mean of a symmetric tensor's eigenvalues, and their spread. Its entries come in the jet's order."""
+    entries = list(zip(tensor, terms(ndim, 2)[1 + ndim :], strict=True))
+    mean = sum(entry for entry, power in entries if 2 in power) / jnp.float32(ndim)
+    return mean, _length([entry - mean if 2 in power else entry * 2**0.5 for entry, power in entries])
+
+
 def _shape(field: Array, sigmas: tuple[float, ...]) -> Array:
-    """The second-order jet, with the two lengths that do not change when the image turns."""
+    """The second-order jet, and measures of edges and ridges that do not change when the image turns."""
     ndim = len(sigmas)
-    powers = terms(ndim, 2)
-    jet = derivatives(field, sigmas, powers)
-    second = list(zip(jet[1 + ndim :], powers[1 + ndim :], strict=True))
-    mean_curvature = sum(term for term, power in second if 2 in power) / ndim
-    anisotropy = [term - mean_curvature if 2 in power else term * 2**0.5 for term, power in second]
-    return jnp.concatenate([*jet, _length(jet[1 : 1 + ndim]), _length(anisotropy)], -1)
+    jet = derivatives(field, sigmas, terms(ndim, 2))
+    slopes, (curvature, anisotropy) = jet[1 : 1 + ndim], _invariants(jet[1 + ndim :], ndim)
+    ridges = [jnp.maximum(anisotropy + sign * curvature, 0) for sign in (1, -1)]
+    products = [a * b for a, b in combinations_with_replacement(slopes, 2)]
+    nearby = blur(jnp.concatenate(ridges + products, -1), [1.5 * sigma for sigma in sigmas])
+    dark, bright, *structure = jnp.split(nearby, 2 + len(products), -1)
+    energy, spread = _invariants(structure, ndim)
+    edges = [jnp.sqrt(jnp.maximum(energy, 0) + 1e-8), spread / (energy + 1e-4)]
+    return jnp.concatenate([*jet, _length(slopes), anisotropy, dark, bright, *edges], -1)
 
 
 def _discriminants(means: np.ndarray, scatter: np.ndarray) -> np.ndarray:
@@ -82,8 +93,9 @@ class Local(FeatureSet):
             return Probe(energy, reads, level, 4 * max(2 * sigma, level))
 
         sigmas = octaves(self.scales)
+        shapes = by_level(layout, sigmas, lambda image, widths: _shape(principal(image), widths))
         return [
             Probe(lambda image: image[..., : layout.channels], layout.grid, layout.grid, 0),
-            *by_level(layout, sigmas, lambda image, widths: _shape(principal(image), widths)),
+            *[probe._replace(reach=1.25 * probe.reach) for probe in shapes],
             *[texture(sigma) for sigma in sigmas[: 2 if layout.ndim == 3 else 4]],
         ]
