@@ -32,12 +32,13 @@ def test_the_exact_search_matches_scikit_learn_across_blocks(monkeypatch):
     contexts, counts = rng.random((400, 5)), np.eye(4)[rng.integers(4, size=400)]
     nearest = NearestNeighbors(n_neighbors=30).fit(contexts).kneighbors(contexts, return_distance=False)
     pooled = search.exact_search(contexts, sparse.csr_array(counts), 30)
-    np.testing.assert_allclose(pooled.histograms[pooled.groups].mean(0), counts[nearest].mean(1), atol=1e-6)
+    np.testing.assert_allclose(pooled.histograms[pooled.groups], counts[nearest].mean(1), atol=1e-6)
 
 
 @pytest.mark.parametrize("dimensions", [3, 60])
 def test_the_approximate_search_is_as_near_the_truth_as_the_exact(dimensions, monkeypatch):
-    monkeypatch.setattr(search, "BRANCH", 700)
+    monkeypatch.setattr(search, "PROBED", 8)
+    monkeypatch.setattr(search, "CLUSTERS", 48)
     rng = np.random.default_rng(2)
     truth = rng.dirichlet(np.ones(3), 4000)
     contexts = (truth @ np.linalg.qr(rng.normal(size=(dimensions, 3)))[0].T).astype(np.float32)
@@ -46,9 +47,9 @@ def test_the_approximate_search_is_as_near_the_truth_as_the_exact(dimensions, mo
         search.exact_search(contexts, counts, 100),
         search.approximate_search(contexts, counts, 100),
     )
-    errors = [abs(pooled.histograms[pooled.groups].mean(0) - truth).mean() for pooled in (exact, rough)]
+    errors = [abs(pooled.histograms[pooled.groups] - truth).mean() for pooled in (exact, rough)]
     assert errors[1] < 1.25 * errors[0]
-    assert set(np.bincount(rough.groups.ravel())) <= {2, 3}
+    assert set(np.bincount(rough.groups)) <= {2, 3}
 
 
 @pytest.mark.parametrize(

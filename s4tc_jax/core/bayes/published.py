@@ -75,7 +75,7 @@ def published_labels(
             contexts if seen.all() else contexts[seen], pooled_counts[seen], method.neighbours, method.seed
         )
         priors = np.zeros((len(contexts), len(channel)), np.float32)
-        priors[seen] = np.asarray(invert(pooled.histograms, channel))[pooled.groups].mean(0)
+        priors[seen] = np.asarray(invert(pooled.histograms, channel))[pooled.groups]
         per_map = np.split(priors, np.cumsum([one.shape[0] for one in counts[:-1]], dtype=int))
         return [
             _decide(words, channels, prior[site_numbers(words.shape[:-1], method.patch)[0]])

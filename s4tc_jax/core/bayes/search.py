@@ -13,23 +13,27 @@ from s4tc_jax.core.bayes.channel import rates
 BLOCK = 1 << 22  # Distances held at once.
 DIMENSIONS = 32  # Longer contexts are cut to this many principal components before they are clustered.
 PROBE = 256  # Contexts that choose the direction of each cut.
-TREES = 3
-CLUSTERS = 48  # Clusters that make up k neighbours.
-BRANCH = 4096  # The most clusters that are compared with each other, which keeps the cost linear.
+CLUSTERS = 100  # Clusters that make up k neighbours.
+BUCKET = 64  # Clusters that search together.
+PROBED = 64  # Buckets that they search. Only choosing these costs more than linear time, and it is cheap.
 
 
 class Pooled(NamedTuple):
     histograms: Float[np.ndarray, "groups Y"]
-    groups: Int[np.ndarray, "tries sites"]
-    """Each site's rows of `histograms`, one for each try at finding its neighbours."""
+    groups: Int[np.ndarray, " sites"]
+    """Each site's row of `histograms`."""
 
 
 def exact_search(
     contexts: Float[np.ndarray, "sites D"], counts: sparse.csr_array, k: int, seed: int = 0
 ) -> Pooled:
     """Pools `counts` over each site's k nearest contexts, in Euclidean distance. Ties fall at random."""
-    histograms = _pool_nearest(contexts, (contexts**2).sum(1), counts, k, seed)
-    return Pooled(histograms, np.arange(len(contexts))[None])
+    n = len(contexts)
+    order = np.random.default_rng(seed).permutation(n)
+    library, shuffled = _library(contexts, (contexts**2).sum(1))[order], counts[order]
+    blocks = np.array_split(contexts, min(n, math.ceil(n * n / BLOCK)))
+    histograms = [_pooled(_nearest(block, library, k), shuffled) for block in blocks]
+    return Pooled(np.concatenate(histograms), np.arange(n))
 
 
 def approximate_search(
@@ -37,52 +41,45 @@ def approximate_search(
 ) -> Pooled:
     """The exact search between small clusters of contexts, the leaves of a principal-axis tree.
 
-    A cluster looks for neighbours only in its own branch, so there are several trees, cut differently.
+    Clusters lie in buckets, and look for neighbours only in the buckets nearest to their own.
     """
     rng = np.random.default_rng(seed)
-    points = _reduced(contexts, rng)
-    histograms, groups = zip(*(_search_tree(points, counts, k, rng) for _ in range(TREES)), strict=True)
-    return Pooled(
-        np.concatenate(histograms),
-        np.stack(groups) + np.cumsum([[0], *([len(h)] for h in histograms[:-1])], 0),
-    )
+    points, n = _reduced(contexts, rng), len(contexts)
+    order = rng.permutation(n)
+    leaves = list(_parts(points.take(order, 0), order, max(round(n / max(k / CLUSTERS, 1)), 1)))
+    members, sizes = np.concatenate(leaves), np.array([len(leaf) for leaf in leaves])
+    belongs = _membership(members, sizes, n)
+    mean = belongs.copy()
+    mean.data /= np.repeat(sizes, sizes)
+    # A cluster is as far away as its members are on average: by their centres, loose ones seem too near.
+    centres, totals = mean @ points, belongs @ counts
+    library = _library(centres, mean @ np.einsum("nd,nd->n", points, points))
+    buckets = list(_parts(centres, np.arange(len(leaves)), math.ceil(len(leaves) / BUCKET)))
+    middles = np.stack([centres[bucket].mean(0) for bucket in buckets])
+    index = _library(middles, (middles**2).sum(1))
+    histograms = np.empty((len(leaves), counts.shape[1]), np.float32)
+    for bucket, middle in zip(buckets, middles, strict=True):
+        near = np.concatenate([buckets[i] for i in _nearest(middle[None], index, PROBED)[0]])
+        found = _nearest(centres[bucket], library.take(near, 0), min(k, CLUSTERS))
+        histograms[bucket] = _pooled(near[found], totals)
+    groups = np.empty(n, np.int64)
+    groups[members] = np.repeat(np.arange(len(leaves)), sizes)
+    return Pooled(histograms, groups)
 
 
-def _search_tree(
-    points: np.ndarray, counts: sparse.csr_array, k: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    n, size, seed = len(points), max(k / CLUSTERS, 1), int(rng.integers(2**31))
-    order, squares = rng.permutation(n), np.einsum("nd,nd->n", points, points)
-    histograms, groups, done = [], np.empty(n, np.int64), 0
-    for sites in _parts(points.take(order, 0), order, math.ceil(n / size / BRANCH)):
-        leaves = list(_parts(points.take(sites, 0), sites, max(round(len(sites) / size), 1)))
-        members, sizes = np.concatenate(leaves), np.array([len(leaf) for leaf in leaves])
-        belongs = _membership(members, sizes, n)
-        # A cluster is as far away as its members are on average: by their centres, loose ones seem too near.
-        mean = belongs.copy()
-        mean.data /= np.repeat(sizes, sizes)
-        histograms.append(
-            _pool_nearest(mean @ points, mean @ squares, belongs @ counts, min(k, CLUSTERS), seed)
-        )
-        groups[members] = np.repeat(done + np.arange(len(leaves)), sizes)
-        done += len(leaves)
-    return np.concatenate(histograms), groups
+def _library(points: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """A last coordinate makes one product give |b|²/2 − a·b, which orders the b as |a − b| does."""
+    return np.column_stack([-points, squares / 2])
 
 
-def _pool_nearest(
-    contexts: np.ndarray, squares: np.ndarray, counts: sparse.csr_array, k: int, seed: int
-) -> np.ndarray:
-    n, k = len(contexts), min(k, len(contexts))
-    order = np.random.default_rng(seed).permutation(n)
-    # A last coordinate makes one product give |b|²/2 − a·b, which orders the b as |a − b| does.
-    library = np.vstack([-contexts[order].T, squares[order] / 2])
-    histograms = np.empty((n, counts.shape[1]), np.float32)
-    for start in range(0, n, step := max(BLOCK // n, 1)):
-        queries = np.pad(contexts[start : start + step], ((0, 0), (0, 1)), constant_values=1)
-        nearest = order[np.argpartition(queries @ library, k - 1, axis=1)[:, :k]]
-        pooled = _membership(nearest.ravel(), np.full(len(nearest), k), n) @ counts
-        histograms[start : start + step] = rates(pooled.toarray())
-    return histograms
+def _nearest(queries: np.ndarray, library: np.ndarray, k: int) -> Int[np.ndarray, "queries k"]:
+    distances = np.column_stack([queries, np.ones_like(queries[:, 0])]) @ library.T
+    return np.argpartition(distances, min(k, len(library)) - 1, axis=1)[:, :k]
+
+
+def _pooled(nearest: np.ndarray, counts: sparse.csr_array) -> np.ndarray:
+    chosen = _membership(nearest.ravel(), np.full(len(nearest), nearest.shape[1]), counts.shape[0])
+    return rates((chosen @ counts).toarray())
 
 
 def _reduced(contexts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
