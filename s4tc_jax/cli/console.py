@@ -18,7 +18,9 @@ def progress(items: Sequence[Any], what: str) -> Iterable[Any]:
         MofNCompleteColumn(),
         TimeElapsedColumn(),
     )
-    with Progress(*columns, console=Console(stderr=True)) as bar:
+    with Progress(
+        *columns, console=Console(stderr=True), redirect_stdout=False, redirect_stderr=False
+    ) as bar:
         yield from bar.track(items, description=what)
 
 

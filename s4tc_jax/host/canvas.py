@@ -16,14 +16,21 @@ from s4tc_jax.core.parts import FeatureSet
 from s4tc_jax.core.pyramid import Block, Params, pool, sample
 from s4tc_jax.host.dataset import Input
 from s4tc_jax.host.prepare import checked, normalise_into, resampled, slabs, source_positions, working_space
-from s4tc_jax.host.reader import Reader, read
+from s4tc_jax.host.reader import Reader, halos, read
 from s4tc_jax.host.shelf import Shelf, Slot
-from s4tc_jax.host.tiles import Tile, cells, tiles
+from s4tc_jax.host.tiles import Box, Tile, cells, tiles, widened
 
 _classify = jax.jit(classify, static_argnums=0)
 _damped = jax.jit(damped)
 _finish = jax.jit(finish, static_argnums=0)
 _decide = jax.jit(decide, static_argnums=0)
+
+
+def _cropped(block: Block, box: Box) -> Block:
+    starts, sizes = zip(*((side.start, side.stop - side.start) for side in box), strict=True)
+    return Block(
+        jax.lax.dynamic_slice(block.values, (*starts, 0), (*sizes, block.values.shape[-1])), block.level
+    )
 
 
 class Canvas:
@@ -36,6 +43,7 @@ class Canvas:
         margins = self.layout.padding(self._working)
         self._corner = np.array([before for before, _ in margins])
         padded = tuple(size + sum(margin) for size, margin in zip(self._working, margins, strict=True))
+        self._padded = padded
         self._values = shelf.reserve((*padded, self.layout.channels + self.layout.given), np.float32)
         normalise_into(self._values(), reader.design, source, self._working)
         self.tiles = tiles(padded, self.layout, reader.halo, reader.pixels)
@@ -64,11 +72,16 @@ class Canvas:
 
     def _tiled(self, part: Any, params: Any, values: np.ndarray, level: int) -> Iterator[list[Block]]:
         layout, top = self.layout, self.layout.coarsest
-        coarse = jax.device_get(read(part, layout, params, pool(values, layout, level, top), top, "coarse"))
+        coarse = jax.device_get(read(part, layout, params, pool(values, layout, level, top), top, top))
         for tile in self.tiles:
-            fine = read(part, layout, params, values[cells(tile.window, layout, level)], level, "fine")
-            window = cells(tile.window, layout, top)
-            yield [own or Block(wide.values[window], top) for own, wide in zip(fine, coarse, strict=True)]
+            blocks = [own and Block(own.values[cells(tile.window, layout, top)], top) for own in coarse]
+            for tier, halo in halos(part, layout, params).items():
+                wide = widened(tile, self._padded, layout, halo)
+                found = read(part, layout, params, values[cells(wide.window, layout, level)], level, tier)
+                for i, own in enumerate(found):
+                    blocks[i] = _cropped(own, cells(wide.inner, layout, own.level)) if own else blocks[i]
+            found = own = None
+            yield blocks
 
     def _pieces(self, appearance: bool, context: bool) -> Iterator[tuple[Tile, list[Block]]]:
         design, whole, layout = self.reader.design, len(self.tiles) == 1, self.layout

@@ -16,23 +16,33 @@ from jaxtyping import Array
 from s4tc_jax.core.cascade import Design, appearance_probes, informative
 from s4tc_jax.core.layout import Layout
 from s4tc_jax.core.parts import FeatureSet
-from s4tc_jax.core.pyramid import Block, Params, run
+from s4tc_jax.core.pyramid import Block, Params, Probe, run
 from s4tc_jax.host.cache import digest, remembered
 
 PIECE_VALUES = 2**27  # the features of one piece; its working memory is a few times that
 CLASSIFIER_WIDTH = 64  # a guess at the values that a classifier holds for each cell
 
 
+def _probes(part: Any, layout: Layout, params: Params | None) -> list[Probe]:
+    return part.probes(layout) if params is None else part.probes(layout, params)
+
+
+def halos(part: Any, layout: Layout, params: Params | None) -> dict[int, float]:
+    """For each tier that goes in pieces. Three quarters of the reach is 3σ, past which a border is unseen."""
+    fine = [probe for probe in _probes(part, layout, params) if probe.reads < layout.coarsest]
+    return {probe.reads: 0.75 * probe.reach for probe in sorted(fine, key=lambda probe: probe.reach)}
+
+
 @partial(jax.jit, static_argnames=("part", "layout", "level", "tier"))
 def read(
-    part: Any, layout: Layout, params: Params | None, values: Array, level: int, tier: str = "all"
+    part: Any, layout: Layout, params: Params | None, values: Array, level: int, tier: int | None = None
 ) -> list[Block | None]:
     """A feature set's blocks, or with no `params` a stencil's.
 
-    The tier "coarse" is the probes that read the coarsest level, "fine" the others. The rest are None.
+    With a `tier`, only the probes that read that level are run, and the other blocks are None.
     """
-    probes = part.probes(layout) if params is None else part.probes(layout, params)
-    chosen = [tier in ("all", "coarse" if probe.reads == layout.coarsest else "fine") for probe in probes]
+    probes = _probes(part, layout, params)
+    chosen = [tier in (None, probe.reads) for probe in probes]
     values = (informative(layout, values) if params is None else values).astype(jnp.float32)
     blocks = iter(run([probe for probe, on in zip(probes, chosen, strict=True) if on], values, layout, level))
     return [next(blocks) if on else None for on in chosen]
@@ -113,9 +123,8 @@ class Reader:
 
     @cached_property
     def halo(self) -> float:
-        """Three quarters of the reach is 3σ, past which a border changes next to nothing."""
-        probes = appearance_probes(self.design, self.params) + self.design.stencil.probes(self.layout)
-        return max([0.75 * probe.reach for probe in probes if probe.reads < self.layout.coarsest], default=0)
+        parts = [*zip(self.design.features, self.params, strict=True), (self.design.stencil, None)]
+        return max([0, *(halo for part, own in parts for halo in halos(part, self.layout, own).values())])
 
 
 @jax.jit

@@ -10,8 +10,8 @@ Box = tuple[slice, ...]
 
 
 class Tile(NamedTuple):
-    window: Box  # pixels that are read
-    owned: Box  # those among them that this tile answers for
+    window: Box  # pixels that are classified
+    owned: Box  # those that this tile answers for; the coarse cell around them serves interpolation
 
     @property
     def inner(self) -> Box:
@@ -27,22 +27,37 @@ def tiles(space: tuple[int, ...], layout: Layout, halo: float, pixels: int) -> l
     """Windows of about `pixels` at most, aligned to coarse cells. They shift inward at the borders."""
     strides = layout.strides(layout.coarsest)
     sizes = [size // stride for size, stride in zip(space, strides, strict=True)]
-    halos = [max(2, math.ceil(reach)) for reach in layout.in_cells(halo, layout.coarsest)]
+    halos = [max(2, reach) for reach in layout.in_cells(halo, layout.coarsest)]
     counts, sides = [1] * len(space), list(sizes)
     while math.prod(sides) * math.prod(strides) > pixels:
         axis = max(range(len(space)), key=lambda a: sides[a] / halos[a])
-        if sides[axis] <= 4 * halos[axis]:  # smaller windows would be mostly halo
+        if sides[axis] <= 3 * halos[axis]:  # smaller windows would read mostly halo
             break
         counts[axis] += 1
-        sides[axis] = math.ceil((sizes[axis] - 2 * halos[axis]) / counts[axis]) + 2 * halos[axis]
+        sides[axis] = math.ceil((sizes[axis] - 2) / counts[axis]) + 2
 
-    def along(size: int, side: int, margin: int, stride: int) -> list[tuple[slice, slice]]:
-        starts = [*range(0, size - side, max(1, side - 2 * margin)), size - side]
-        cuts = [0, *[start + side - margin for start in starts[:-1]], size]
+    def along(size: int, side: int, stride: int) -> list[tuple[slice, slice]]:
+        starts = [*range(0, size - side, max(1, side - 2)), size - side]
+        cuts = [0, *[start + side - 1 for start in starts[:-1]], size]
         return [
             (slice(start * stride, (start + side) * stride), slice(low * stride, high * stride))
             for start, low, high in zip(starts, cuts, cuts[1:], strict=False)
         ]
 
-    spans = itertools.product(*map(along, sizes, sides, halos, strides))
+    spans = itertools.product(*map(along, sizes, sides, strides))
     return [Tile(*zip(*span, strict=True)) for span in spans]
+
+
+def widened(tile: Tile, space: tuple[int, ...], layout: Layout, halo: float) -> Tile:
+    """What must be read for a tile's window. It too has one shape for all the tiles of an image."""
+
+    def along(side: slice, size: int, stride: int, reach: float) -> slice:
+        margin = stride * max(1, math.ceil(reach) - 1)
+        length = min(size, side.stop - side.start + 2 * margin)
+        start = min(max(0, side.start - margin), size - length)
+        return slice(start, start + length)
+
+    top = layout.coarsest
+    return Tile(
+        tuple(map(along, tile.window, space, layout.strides(top), layout.in_cells(halo, top))), tile.window
+    )

@@ -8,7 +8,7 @@ from s4tc_jax.host.bayes.simulation import regions
 from s4tc_jax.host.dataset import Input
 from s4tc_jax.host.labelling import Labeller, labels_of, posterior_of
 from s4tc_jax.host.shelf import Shelf
-from s4tc_jax.host.tiles import tiles
+from s4tc_jax.host.tiles import tiles, widened
 
 
 def example(seed, shape):
@@ -45,9 +45,12 @@ def test_each_pixel_has_one_tile_which_sees_its_halo(seed):
     random = np.random.default_rng(seed)
     space, halo = tuple(16 * random.integers(1, 60, 2)), random.integers(50)
     owners = np.zeros(space, int)
-    for tile in tiles(space, Layout((1, 1), 1, 2), halo, random.integers(10_000, 200_000)):
+    layout = Layout((1, 1), 1, 2)
+    for tile in tiles(space, layout, halo, random.integers(10_000, 200_000)):
         owners[tile.owned] += 1
-        for own, window, size in zip(tile.owned, tile.window, space, strict=True):
+        for own, window, size in zip(
+            tile.owned, widened(tile, space, layout, halo).window, space, strict=True
+        ):
             assert (
                 window.start <= max(0, own.start - halo) < min(size, own.stop + halo) <= window.stop <= size
             )
