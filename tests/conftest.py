@@ -50,7 +50,8 @@ def command():
     """Runs a command in this process, which is quicker. A mistake raises InputError."""
 
     def run(name, *arguments):
-        with mock.patch.object(sys, "argv", []):
+        # Hydra shuts logging down, at which absl's handler would close pytest's own stream.
+        with mock.patch.object(sys, "argv", []), mock.patch("logging.shutdown"):
             importlib.import_module(f"s4tc_jax.cli.{name}").main(list(map(str, arguments)))
 
     return run

@@ -51,7 +51,7 @@ def _dictionary(points: np.ndarray, words: int, random: np.random.Generator) -> 
 class Textons(FeatureSet):
     words: int = 96  # each gives two features, for the two signs of its response
     zooms: tuple[int, ...] = (1, 2, 4)  # the image is filtered at these reductions
-    sigmas: tuple[float, ...] = (8, 32)  # windows that the responses are pooled over
+    sigmas: tuple[float, ...] = (16,)  # windows that the responses are pooled over
     cached = True
 
     def __post_init__(self) -> None:
