@@ -64,7 +64,12 @@ def measure(case: str, data: Path, out: Path) -> None:
 
     lay_out(case, data, root)
     cost = s4tc(
-        "train", "data=folder", f"data.root={root}", f"data.void={void}", f"out={root}/run", "overwrite=true"
+        "train",
+        "data=folder",
+        f"data.root={root}",
+        f"data.void={void or 'null'}",
+        f"out={root}/run",
+        "overwrite=true",
     )
     stages = json.loads((root / "run/metrics.json").read_text())["stages"]
     (dataset,) = folder.load(root, void)

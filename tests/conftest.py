@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from s4tc_jax.cli.runtime import speed_up
 
@@ -63,3 +65,31 @@ def scenes_run(s4tc, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "scène 2024_01, [a=b] #'&${x}"
     s4tc("train", f"out={out}")
     return out
+
+
+@pytest.fixture(scope="session")
+def weights():
+    """Random ones, for a small network of DINOv2's form."""
+    width = 128
+    matrices = {"embeddings.patch_embeddings.projection": (width, 3, 14, 14), "layernorm": (width,)}
+    shapes = {
+        "embeddings.cls_token": (1, 1, width),
+        "embeddings.position_embeddings": (1, 10, width),
+    }
+    for layer in ("encoder.layer.0.", "encoder.layer.1."):
+        square = ["attention.output.dense", *(f"attention.attention.{n}" for n in ("query", "key", "value"))]
+        matrices |= {layer + name: (width, width) for name in square}
+        matrices |= {layer + "mlp.fc1": (32, width), layer + "mlp.fc2": (width, 32)}
+        matrices |= {layer + name: (width,) for name in ("norm1", "norm2")}
+        shapes |= {f"{layer}layer_scale{i}.lambda1": (width,) for i in (1, 2)}
+    for name, shape in matrices.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    random = np.random.default_rng(0)
+    return {name: np.float32(random.normal(0, 0.1 if len(s) > 1 else 1, s)) for name, s in shapes.items()}
+
+
+@pytest.fixture(scope="session")
+def network(weights, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("network")
+    save_file(weights, folder / "model.safetensors")
+    return folder

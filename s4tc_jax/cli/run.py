@@ -36,6 +36,19 @@ def _write(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
+def _refuse_overwrite(out: Path) -> None:
+    """Only the config of a run that failed before it had a model may be replaced."""
+    for name in ("model.safetensors", "metrics.json", "report.html", "pictures", "config.yaml"):
+        if (path := out / name).exists() and (name != "config.yaml" or b"\nbayes:" not in path.read_bytes()):
+            raise InputError(f"{path} exists already; choose another out=, or add overwrite=true")
+
+
+def _claim(out: Path, config: dict[str, Any]) -> None:
+    """metrics.json marks a finished run. An earlier one stays whole until there is a new one."""
+    (out / "metrics.json").unlink(missing_ok=True)
+    _write(out / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+
+
 def _train(
     recipe: Recipe, splits: list[Dataset], config: dict[str, Any], out: Path, cache: Path | None
 ) -> dict[str, Any]:
@@ -46,9 +59,11 @@ def _train(
             show_classes(dataset.coding.names, survey.counts.sum(0))
             for note in dataset.notes:
                 console.print(note)
+            console.print(f"Intensity: {survey.design(dataset, recipe).intensity.mode}.")
         model = described(
             experiment.train(dataset, survey), dataset.coding, dataset.reading, essential(config)
         )
+        _claim(out, config)
         save(model, out / (f"model-fold{fold}.safetensors" if fold else "model.safetensors"))
         experiment.test(model, dataset)
     metrics, pictures = experiment.metrics(splits[0]), experiment.pictures
@@ -60,30 +75,39 @@ def _train(
     return metrics
 
 
+def _reuse(config: dict[str, Any], data: str, out: Path, membership: Path) -> None:
+    metrics = json.loads((out / "metrics.json").read_text(encoding="utf-8"))
+    if metrics["data"] != data:
+        raise InputError(f"the data has changed since {out} ran; choose another out=, or add overwrite=true")
+    console.print(f"{out} is already done.")
+    if not membership.exists():
+        with tracked(config, out) as tracker:
+            log_results(tracker, metrics, out)
+        _write(membership, "")
+
+
 def run(config: dict[str, Any], swept: bool) -> None:
     speed_up()
     check_mode(config)
+    if not isinstance(config["overwrite"], bool):
+        raise InputError(f"overwrite must be true or false, not {config['overwrite']!r}")
     out, cache = Path(config["out"]).expanduser(), config["cache"] and Path(config["cache"]).expanduser()
     if swept:
         out, cache = out / _name(config), cache or out / "cache"
-    membership = out / "sweeps" / str(config["sweep"] or "unnamed")
-    finished = (out / "metrics.json").exists() and not config["overwrite"]
-    if swept and finished:
-        console.print(f"{out} is already done.")
-        if not membership.exists():
-            with tracked(config, out) as tracker:
-                log_results(tracker, json.loads((out / "metrics.json").read_text(encoding="utf-8")), out)
-            _write(membership, "")
-        return
-    if not swept and not config["overwrite"] and (finished or (out / "model.safetensors").exists()):
-        raise InputError(f"{out} holds an earlier run; choose another out=, or add overwrite=true")
-
+    elif not config["overwrite"]:
+        _refuse_overwrite(out)
     settings = {field.name: config[field.name] for field in fields(Recipe)}
     settings["features"] = {kind: own for kind, own in config["features"].items() if own is not None}
     recipe = Recipe(**settings)
     splits = load_splits(config["data"], given="given" in recipe.features)
-    (out / "metrics.json").unlink(missing_ok=True)  # it marks a finished run, and is written last
-    _write(out / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+    data = splits[0].fingerprint() if swept else None
+
+    membership, finished = out / "sweeps" / str(config["sweep"] or "unnamed"), (out / "metrics.json").exists()
+    if finished and not config["overwrite"]:
+        _reuse(config, str(data), out, membership)
+        return
+    if not finished:
+        _claim(out, config)
     if swept:
         _write(membership, "")
     with tracked(config, out) as tracker:
@@ -91,10 +115,11 @@ def run(config: dict[str, Any], swept: bool) -> None:
             from s4tc_jax.cli import bayes
 
             metrics = bayes.run(config["bayes"], splits[0], recipe.seed, out, cache or out / "cache", tracker)
+            _claim(out, config)
         else:
             metrics = _train(recipe, splits, config, out, cache)
         log_results(tracker, metrics, out)
-    _write(out / "metrics.json", json.dumps(metrics, indent=1))
+    _write(out / "metrics.json", json.dumps(metrics | {"data": data}, indent=1))
     show_table(*stage_table(metrics))
     if not metrics["stages"]:
         console.print("No test score was taken: there are no test files.")

@@ -12,8 +12,8 @@ MODES = ("offline", "online", "disabled")
 
 
 def check_mode(config: dict[str, Any]) -> None:
-    if (mode := config["wandb"]["mode"]) not in MODES:
-        raise InputError(f"wandb.mode must be one of {', '.join(MODES)}, not {mode!r}")
+    if not isinstance(config["wandb"], dict) or config["wandb"]["mode"] not in MODES:
+        raise InputError(f"wandb.mode must be one of {', '.join(MODES)}")
 
 
 @contextmanager

@@ -16,8 +16,9 @@ from omegaconf.errors import OmegaConfBaseException
 
 from s4tc_jax.errors import InputError
 
-PATHS = ("data.root", "out", "cache")
+TEXTS = ("data.root", "out", "cache", "features.dinov2.weights", "wandb.project", "wandb.entity")
 MULTIRUN = ("-m", "--multirun")
+UNSET = ("preset=null", "bayes=null", "sweeps=null")  # defaults that Hydra refuses as overrides
 SHOWING = ("-c", "--cfg", "-i", "--info")  # Hydra refuses these in a sweep
 # A wheel holds conf/ and sweeps/ inside the package, and a checkout beside it.
 HOME = next(folder for folder in Path(__file__).parents[1:3] if (folder / "conf").is_dir())
@@ -35,9 +36,9 @@ def _quoted(text: str) -> str:
 def _literal(argument: str) -> str:
     """Keeps Hydra from reading a path or a colour as its own grammar."""
     key, _, value = argument.partition("=")
-    if value == "None":  # how a W&B agent writes null
+    if value == "None" and key != "data.void":  # how a W&B agent writes null
         return f"{key}=null"
-    is_text = key in PATHS or (key == "data.void" and re.fullmatch(r"#\w+|\d+,\d+,\d+", value))
+    is_text = key in TEXTS or (key == "data.void" and re.fullmatch(r"#\w+|\d+,\d+,\d+", value))
     already = value == "null" or re.fullmatch("""'.*'|".*\"""", value)
     return f"{key}={_quoted(value)}" if is_text and value and not already else argument
 
@@ -64,6 +65,10 @@ def main(arguments: list[str]) -> None:
     swept = any(argument in MULTIRUN or argument.startswith("sweeps=") for argument in arguments)
     swept &= not any(argument.partition("=")[0] in SHOWING for argument in arguments)
     overrides = [_literal(argument) for argument in arguments if argument not in MULTIRUN]
+    overrides = [argument for argument in overrides if argument not in UNSET]
+    for group in ("data", "features", "context", "classifier"):
+        if f"{group}=null" in overrides:
+            raise InputError(f"{group} cannot be null; `s4tc train --help` lists the choices")
     added = [f"hydra.searchpath=[{_quoted(f'file://{HOME}')}]"]
     if not any(
         argument.startswith("out=") and argument not in ("out=", "out=null") for argument in overrides

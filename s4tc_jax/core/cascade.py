@@ -29,7 +29,7 @@ class Design:
     stencil: Stencil
     classifier: Classifier
     inpaint: bool = False
-    spacing: tuple[float, ...] | None = None  # of the training files, in their unit
+    spacing: tuple[float, ...] | None = None  # of the training files, in mm
 
     @property
     def field_channels(self) -> int:

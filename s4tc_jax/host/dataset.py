@@ -1,6 +1,6 @@
 """What training reads: examples that load when asked for, so that a data set is never in memory at once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ import numpy as np
 
 from s4tc_jax.core import checks
 from s4tc_jax.errors import InputError
+from s4tc_jax.host.cache import digest
 from s4tc_jax.host.files.coding import Coding
 from s4tc_jax.host.files.folders import stem
 from s4tc_jax.host.files.images import read_image
@@ -48,10 +49,20 @@ class Dataset:
     def names(self) -> tuple[str, ...]:
         return self.coding.names + self.test_only
 
+    def fingerprint(self) -> str:
+        """Changes with any pixel or label, and with the split."""
+
+        def arrays() -> Iterator[np.ndarray]:
+            for example in self.train + self.test:
+                source, labels = example.input(), example.labels()
+                yield from (source.values, labels, *([] if source.given is None else [source.given]))
+
+        return digest(arrays(), str(len(self.train)))
+
 
 def read_input(path: Path) -> Input:
     image = read_image(path)
-    return Input(str(path), image.values, image.spacing)
+    return Input(str(path), image.values, image.millimetres)
 
 
 def from_files(pairs: Iterable[tuple[Path, Path]], coding: Coding, validation: bool = False) -> list[Example]:

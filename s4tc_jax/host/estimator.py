@@ -1,7 +1,7 @@
 """A scikit-learn style estimator over lists of arrays."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,7 +34,7 @@ class Segmenter(BaseEstimator):
     """S⁴TC with the defaults of `data=folder`.
 
     An image is `(*space,)` or `(*space, channels)`, and its mask whole numbers `(*space,)`. `void` is the
-    mask value of unlabelled pixels; by default any negative value, and 255 among classes numbered from 0.
+    mask value of unlabelled pixels; by default 255 among classes from 0. Negative ones are always void.
     `features`, `context` and `classifier` take settings as in `conf/`. After `fit`, `model_` serves
     `s4tc_jax.predict` and `s4tc_jax.save`, and `classes_` has the mask value of each posterior channel.
     """
@@ -64,12 +64,12 @@ class Segmenter(BaseEstimator):
         void, spacing = settings.pop("void"), settings.pop("spacing")
         if spacing is not None and (len(spacing := tuple(spacing)) != masks[0].ndim or min(spacing) <= 0):
             raise InputError(f"spacing must be {masks[0].ndim} positive numbers, not {spacing}")
-        if void is None:
-            void = np.unique(np.concatenate([mask[mask < 0] for mask in masks])).astype(int).tolist() or None
         recipe = Recipe(
             **{name: value for name, value in settings.items() if value is not None or name == "prior"}
         )
-        coding, _ = coding_of_arrays(masks, void)
+        negative = np.unique(np.concatenate([mask[mask < 0] for mask in masks])).astype(int).tolist()
+        coding, _ = coding_of_arrays([mask[mask >= 0] for mask in masks], void)
+        coding = replace(coding, void=(*coding.void, *negative))
         examples = [
             from_arrays(f"image {i}", _with_channels(image, mask.ndim), decode(mask, coding), spacing=spacing)
             for i, (image, mask) in enumerate(zip(images, masks, strict=True))
@@ -100,4 +100,6 @@ class Segmenter(BaseEstimator):
     def score(self, X: Sequence[Any], y: Sequence[Any]) -> float:
         """The share of labelled pixels that are right."""
         pairs = zip(self.predict(X), _listed(y, "y"), strict=True)
-        return float(np.concatenate([(a == b)[~np.isin(b, self.coding_.void)] for a, b in pairs]).mean())
+        return float(
+            np.concatenate([(a == b)[(b >= 0) & ~np.isin(b, self.coding_.void)] for a, b in pairs]).mean()
+        )

@@ -13,6 +13,7 @@ from s4tc_jax.core.parts import describe
 from s4tc_jax.core.stencils.jet import Jet
 from s4tc_jax.host.dataset import Dataset
 from s4tc_jax.host.labelling import Labeller
+from s4tc_jax.host.prepare import checked, working_space
 from s4tc_jax.host.recipe import Recipe
 from s4tc_jax.host.scoring import Scored, score
 from s4tc_jax.host.survey import Survey
@@ -28,6 +29,9 @@ class Experiment:
         self._seconds = {"train": 0.0, "test": 0.0}
 
     def train(self, dataset: Dataset, survey: Survey) -> Model:
+        design = survey.design(dataset, self._recipe)
+        for example in dataset.test:  # a bad file should not wait for the end of the training
+            working_space(design, checked(design, example.input()))
         start = time.process_time()
         self._trained.append(train(dataset, survey, self._recipe, self._cache, self._progress))
         self._seconds["train"] += time.process_time() - start
@@ -69,6 +73,7 @@ class Experiment:
             "images": scored.accuracy if scored else {},
             "colours": dataset.coding.colours,
             "notes": dataset.notes,
+            "intensity": first.model.design.intensity.mode,
             "features": [describe(part) for part in first.model.design.features],
             "context": describe(first.model.design.stencil),
             "feature_counts": {"appearance": widths[0], "context": widths[-1] - widths[0]},

@@ -38,7 +38,7 @@ def _standardise(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     variance = sum(np.einsum("nf,nf->f", table[rows], table[rows]) for rows in slabs(table.shape)) / len(
         table
     )
-    gain = np.asarray((variance + NOISE**2) ** -0.5, np.float32)
+    gain = np.asarray((variance > 1e-14) * (variance + NOISE**2) ** -0.5, np.float32)
     table *= gain
     return mean, gain
 

@@ -58,7 +58,7 @@ class FileLabeller:
             source = given_path(self._given, stem(path))
             stored = read_probabilities(source, image.space, self._layout.given, self._given_layout)
             given = as_posterior(stored, self._logits, source)
-        canvas = self._labeller(Input(str(path), image.values, image.spacing, given))
+        canvas = self._labeller(Input(str(path), image.values, image.millimetres, given))
         labels, outputs = labels_of(canvas), self.outputs(path)
         write_labels(outputs["labels"].parent, labels, self._coding, image)
         view = pictures.view(labels, LONGEST)

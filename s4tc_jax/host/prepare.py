@@ -41,7 +41,8 @@ def working_space(design: Design, source: Input) -> tuple[int, ...]:
     zoom = np.divide(source.spacing, design.spacing)
     if not 1 / 10 <= zoom.min() <= zoom.max() <= 10:
         raise InputError(
-            f"{source.name}: its spacing {source.spacing} is far from the model's {design.spacing}"
+            f"{source.name}: its spacing of {source.spacing} mm is far from the model's {design.spacing}; "
+            "correct the file's metadata, or save it without any"
         )
     return tuple(
         n if abs(z - 1) < SAME_SPACING else max(1, round(n * z)) for n, z in zip(space, zoom, strict=True)

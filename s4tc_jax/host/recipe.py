@@ -48,6 +48,9 @@ class Recipe:
             raise InputError(f"intensity must be auto or one of {', '.join(MODES)}, not {self.intensity!r}")
         if not self.features:
             raise InputError("features names no feature set")
+        for name, settings in self.features.items():
+            if not isinstance(settings, dict):
+                raise InputError(f"features.{name} takes settings, or null to leave it out, not {settings!r}")
         # Trial builds, so that a bad setting is refused before any file is read.
         Layout((1,), 1, 2, self.grid)
         parts = [("features", {"kind": kind, **options}) for kind, options in self.features.items()]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from s4tc_jax.core.cascade import Design
-from s4tc_jax.core.intensity import Intensity, moments
+from s4tc_jax.core.intensity import Intensity, moments, thinning
 from s4tc_jax.core.layout import Layout
 from s4tc_jax.core.parts import build
 from s4tc_jax.errors import InputError
@@ -17,7 +17,7 @@ from s4tc_jax.host.files.masks import check_same_size
 from s4tc_jax.host.prepare import slabs
 from s4tc_jax.host.recipe import Recipe
 
-RANGE_RATIO = 8  # files whose contrast differs by more than this are taken to be on different scales
+RANGE_RATIO = 8  # files whose contrast and level both differ this much are on different scales
 
 
 class Glance(NamedTuple):
@@ -29,6 +29,7 @@ class Glance(NamedTuple):
     spacing: tuple[float, ...] | None
     eight_bit: bool
     peak: float
+    typical: float  # the median magnitude
     mean: np.ndarray
     deviation: np.ndarray
     counts: np.ndarray  # pixels of each class
@@ -51,6 +52,7 @@ def _glance(example: Example, classes: int) -> Glance:
         spacing,
         values.dtype == np.uint8,
         peak,
+        float(np.median(abs(values[thinning(values)].astype(np.float32)))),
         *moments(values),
         np.asarray(counts),
     )
@@ -83,16 +85,18 @@ class Survey:
         means = np.array([file.mean[:channels] for file in self.files])
         deviations = np.array([file.deviation[:channels] for file in self.files])
         if mode == "auto":
-            contrast = deviations.mean(1)
+            # A file with nothing but background has less contrast too, but the same background.
+            sizes = deviations.mean(1), np.array([file.typical for file in self.files])
             if all(file.eight_bit for file in self.files) and peak > 64:
                 mode = "8-bit"
-            elif ndim == 3 or contrast.max() > RANGE_RATIO * contrast.min():
+            elif ndim == 3 or all(size.max() >= RANGE_RATIO * size.min() for size in sizes):
                 mode = "per-image"  # scanners share no scale
             else:
                 mode = "fixed"
         if mode != "fixed":
             return Intensity(mode)
         deviation = np.sqrt((deviations**2).mean(0) + means.var(0))
+        deviation[deviation <= 1e-5 * abs(means).max(0) + 1e-14] = 1e30  # a flat channel taught nothing
         return Intensity(mode, tuple(means.mean(0).tolist()), tuple(deviation.tolist()), peak)
 
     def design(self, dataset: Dataset, recipe: Recipe) -> Design:

@@ -62,6 +62,13 @@ def test_an_earlier_run_is_kept(scenes_run, s4tc):
     assert (scenes_run / "config.yaml").read_bytes() == before
 
 
+def test_a_users_own_config_file_is_kept(command, tmp_path):
+    (tmp_path / "config.yaml").write_text("mine: 1")
+    with pytest.raises(InputError, match=r"config\.yaml exists"):
+        command("train", f"out={tmp_path}")
+    assert (tmp_path / "config.yaml").read_text() == "mine: 1"
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -80,6 +87,11 @@ def test_an_earlier_run_is_kept(scenes_run, s4tc):
         ("classifier.penalties=[]", "classifier.penalties must be"),
         ("features=given", "needs files"),
         ("wandb.mode=of", "wandb.mode must be"),
+        ("wandb=disabled", "wandb.mode must be"),
+        ("overwrite=no", "true or false"),
+        ("preset=null features=null", "features cannot be null"),
+        ("data=folder features.local=false", "features.local takes"),
+        ("data=folder data.root=~nobody-here/x", "not a folder"),
         ("stages=[", r"\["),
     ],
 )

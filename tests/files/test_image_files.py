@@ -220,3 +220,13 @@ def test_a_volume_is_read_in_about_its_own_size(tmp_path, name):
 def test_evaluate_starts_without_jax():
     code = "import sys, s4tc_jax.cli.evaluate; print('jax' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize(
+    ("unit", "step", "expected"),
+    [("um", 0.5, (5e-4, 5e-4)), ("nm", 500, (5e-4, 5e-4)), ("inch", 1 / 72, None)],
+)
+def test_spacing_compares_across_units(tmp_path, unit, step, expected):
+    options = {"imagej": True, "resolution": (1 / step, 1 / step), "metadata": {"unit": unit}}
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros((8, 8), np.uint8), **options)
+    assert read_image(tmp_path / "a.tif").millimetres == pytest.approx(expected)

@@ -10,34 +10,6 @@ from s4tc_jax.core.features.dinov2 import Dinov2
 from s4tc_jax.core.transformer import patch_features
 from s4tc_jax.host.pretrained import with_weights
 
-WIDTH, SIDE = 128, 3
-
-
-@pytest.fixture(scope="module")
-def weights():
-    matrices = {"embeddings.patch_embeddings.projection": (WIDTH, 3, 14, 14), "layernorm": (WIDTH,)}
-    shapes = {
-        "embeddings.cls_token": (1, 1, WIDTH),
-        "embeddings.position_embeddings": (1, 1 + SIDE**2, WIDTH),
-    }
-    for layer in ("encoder.layer.0.", "encoder.layer.1."):
-        square = ["attention.output.dense", *(f"attention.attention.{n}" for n in ("query", "key", "value"))]
-        matrices |= {layer + name: (WIDTH, WIDTH) for name in square}
-        matrices |= {layer + "mlp.fc1": (32, WIDTH), layer + "mlp.fc2": (WIDTH, 32)}
-        matrices |= {layer + name: (WIDTH,) for name in ("norm1", "norm2")}
-        shapes |= {f"{layer}layer_scale{i}.lambda1": (WIDTH,) for i in (1, 2)}
-    for name, shape in matrices.items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
-    random = np.random.default_rng(0)
-    return {name: np.float32(random.normal(0, 0.1 if len(s) > 1 else 1, s)) for name, s in shapes.items()}
-
-
-@pytest.fixture(scope="module")
-def folder(weights, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("network")
-    save_file(weights, folder / "model.safetensors")
-    return folder
-
 
 def plain_forward(w, pixels):
     def dense(x, name):
@@ -66,24 +38,24 @@ def plain_forward(w, pixels):
         x = x + w[at + "layer_scale2.lambda1"] * dense(
             hidden * (1 + erf(hidden / 2**0.5)) / 2, at + "mlp.fc2"
         )
-    return norm(x, "layernorm")[1:].reshape(SIDE, SIDE, -1)
+    return norm(x, "layernorm")[1:].reshape(3, 3, -1)
 
 
-def test_the_forward_pass_equals_a_plain_one(weights, folder):
+def test_the_forward_pass_equals_a_plain_one(weights, network):
     pixels = np.random.default_rng(1).normal(size=(42, 42, 3))
-    ours = patch_features(with_weights(Dinov2(str(folder)))[1], np.float32(pixels))
+    ours = patch_features(with_weights(Dinov2(str(network)))[1], np.float32(pixels))
     np.testing.assert_allclose(ours, plain_forward(weights, pixels), atol=2e-4)
 
 
 @pytest.mark.parametrize("shape", [(32, 64), (8, 16, 24)])
-def test_grey_images_and_volumes_train_and_the_model_file_is_enough(shape, folder, tmp_path):
+def test_grey_images_and_volumes_train_and_the_model_file_is_enough(shape, network, tmp_path):
     masks = [np.roll(np.indices(shape)[-1] * 2 // shape[-1], shape[-1] // 2 * i, -1) for i in range(4)]
     images = [np.uint8(40 + 160 * mask) for mask in masks]
-    segmenter = Segmenter(stages=1, samples=100, features={"dinov2": {"weights": str(folder)}}).fit(
+    segmenter = Segmenter(stages=1, samples=100, features={"dinov2": {"weights": str(network)}}).fit(
         images, masks
     )
     save(segmenter.model_, tmp_path / "model")
-    assert str(folder).encode() not in (tmp_path / "model").read_bytes()
+    assert str(network).encode() not in (tmp_path / "model").read_bytes()
     assert (predict(load(tmp_path / "model"), images[1][..., None]).argmax(-1) == masks[1]).mean() > 0.95
 
 

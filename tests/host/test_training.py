@@ -139,3 +139,20 @@ def test_python_and_the_command_line_have_the_same_defaults():
     assert designs[0] == designs[1]
     parts = dict.fromkeys(["features", "context", "classifier"])
     assert asdict(recipes[0]) | parts == asdict(recipes[1]) | parts
+
+
+def test_a_channel_that_was_flat_in_training_is_ignored_and_all_voids_hold():
+    truth = np.arange(512) // 64 % 2
+    image = np.stack([1000 * truth + np.random.default_rng(0).integers(500, size=512), 0 * truth], 1)
+    mask = np.concatenate([[-1, 255], truth[2:-20], [2] * 20])
+    segmenter = Segmenter(stages=1, samples=100).fit([np.uint16(image)], [mask])
+    assert segmenter.classes_.tolist() == [0, 1, 2]
+    np.testing.assert_allclose(*segmenter.predict_proba([image, image + np.array([0, 900])]), atol=1e-5)
+
+
+@pytest.mark.parametrize(("foreground", "scale", "mode"), [(0, 1, "fixed"), (3000, 0.01, "per-image")])
+def test_only_another_scale_makes_intensity_per_image(foreground, scale, mode):
+    mask, noise = np.arange(512) // 64 % 4 // 3, np.random.default_rng(0).normal(100, 10, 512)
+    images = [noise + 3000 * mask, scale * (noise + foreground * mask)]
+    dataset = Dataset(Coding.of_values("ab", [0, 1]), [from_arrays("", i[:, None], mask) for i in images], [])
+    assert Survey.of(dataset).design(dataset, Recipe()).intensity.mode == mode

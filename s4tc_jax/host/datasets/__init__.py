@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import os
 import pkgutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,7 +25,7 @@ def load_splits(settings: Mapping[str, Any], given: bool = False) -> list[Datase
     if "root" in options:
         if not options["root"]:
             raise InputError(f"data={kind} needs data.root=DIR")
-        options["root"] = Path(options["root"]).expanduser()
+        options["root"] = Path(os.path.expanduser(options["root"]))  # noqa: PTH111 (it never raises)
         if not options["root"].is_dir():
             raise InputError(f"data.root: {options['root']} is not a folder")
     elif given:

@@ -33,7 +33,8 @@ def _split(root: Path, stems: list[str]) -> tuple[list[str], list[str], list[str
         raise InputError(f"{root}: train.txt and test.txt both list {min(both)}")
     if not train:
         raise InputError(f"{root / 'test.txt'} lists every image, which leaves none to train on")
-    return train, test or [], []
+    left = sorted(set(stems) - {*train, *(test or [])})
+    return train, test or [], [f"In no split list, and so left out: {', '.join(left)}."] * bool(left)
 
 
 def load(root: Path, void: Any = None, axes: str | None = None) -> list[Dataset]:
@@ -51,7 +52,7 @@ def load(root: Path, void: Any = None, axes: str | None = None) -> list[Dataset]
     def read(name: str, space: tuple[int, ...]) -> Input:
         image = read_image(images[name], axes, len(space), space=space)
         check_same_size(image.path, image.space, masks[name], space)
-        return Input(str(image.path), image.values, image.spacing)
+        return Input(str(image.path), image.values, image.millimetres)
 
     examples = {
         name: Example(

@@ -10,6 +10,7 @@ import numpy as np
 from s4tc_jax.errors import InputError
 from s4tc_jax.host.files.axes import OPTION, fit_axes, infer_axes, parse_axes
 from s4tc_jax.host.files.formats import NIFTI, read_stored, suffix
+from s4tc_jax.host.files.tiff import MICRONS
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,17 @@ class Image:
     @property
     def space(self) -> tuple[int, ...]:
         return self.values.shape[:-1]
+
+    @property
+    def millimetres(self) -> tuple[float, ...] | None:
+        """The spacing in one unit for all files. Without a unit it is kept only for a volume's shape."""
+        unit = (self.header.get_xyzt_units()[0] if suffix(self.path) in NIFTI else self.header) or ""
+        if suffix(self.path) in NIFTI:
+            unit = {"meter": "m", "micron": "µm"}.get(unit, "mm")
+        known = unit in MICRONS and unit != "inch"  # inches come from a printer's dpi
+        if self.spacing is None or not (known or len(self.spacing) == 3):
+            return None
+        return tuple(step * (MICRONS[unit] / 1000 if known else 1) for step in self.spacing)
 
     @property
     def affine(self) -> np.ndarray | None:
