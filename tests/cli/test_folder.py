@@ -148,7 +148,7 @@ def test_odd_masks_train_and_names_stay_text(clean, train, tmp_path):
 
 
 def test_many_channels_and_mixed_sizes(train, tmp_path):
-    for i, shape in enumerate([(30, 32), (17, 25), (30, 32), (1, 30), (40, 9)]):
+    for i, shape in enumerate([(90, 96), (70, 81), (90, 96), (1, 30), (96, 90)]):
         image, labels = example(i, shape)
         bands = np.random.default_rng(i).normal(size=(*shape, 12))
         bands[..., 7] = image * 1e-4 - 5

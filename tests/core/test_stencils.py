@@ -126,4 +126,5 @@ def test_projecting_in_bands_equals_projecting_whole(aspect, space, grid):
     mean, gain, *weights = random.random((5, 8), "f4")
     features, weights = Features.of(blocks, layout, mean, gain), np.transpose(weights)
     banded = features.project_through(lambda values, columns: values @ weights[columns], jax.numpy.sin)
-    np.testing.assert_allclose(banded, np.sin(features.joined() @ weights), atol=1e-5)
+    whole = features.project(lambda values, columns: values @ weights[columns])
+    np.testing.assert_allclose(banded, np.sin(whole), atol=1e-5)

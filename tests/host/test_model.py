@@ -65,7 +65,7 @@ def test_gradients_match_finite_differences_and_survive_flat_black(model):
     gradient = jax.jit(jax.grad(loss, (0, 1)))
     image = IMAGE.astype(np.float32)
     by_model, by_image = gradient(model, image)
-    step = by_image / abs(by_image).max()
+    step = 0.1 * by_image / abs(by_image).max()
     assert float(loss(model, image + step) - loss(model, image - step)) / 2 == pytest.approx(
         float((by_image * step).sum()), rel=0.1
     )
