@@ -11,6 +11,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/launcher: in_turn
 
+first_only: []
 stages: 4
 grid: 1
 samples: auto

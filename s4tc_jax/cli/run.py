@@ -31,6 +31,12 @@ def _name(config: dict[str, Any]) -> str:
     return f"{config['data']['kind']}-{method}-seed{config['seed']}-{settings}"
 
 
+def recipe_of(config: dict[str, Any]) -> Recipe:
+    settings = {field.name: config[field.name] for field in fields(Recipe)}
+    settings["features"] = {kind: own for kind, own in config["features"].items() if own is not None}
+    return Recipe(**settings)
+
+
 def _write(path: Path, text: str) -> None:
     with atomic(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
@@ -96,9 +102,7 @@ def run(config: dict[str, Any], swept: bool) -> None:
         out, cache = out / _name(config), cache or out / "cache"
     elif not config["overwrite"]:
         _refuse_overwrite(out)
-    settings = {field.name: config[field.name] for field in fields(Recipe)}
-    settings["features"] = {kind: own for kind, own in config["features"].items() if own is not None}
-    recipe = Recipe(**settings)
+    recipe = recipe_of(config)
     splits = load_splits(config["data"], given="given" in recipe.features)
     data = splits[0].fingerprint() if swept else None
 

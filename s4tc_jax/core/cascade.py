@@ -11,9 +11,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Shaped
 from s4tc_jax.core.descent import biased
 from s4tc_jax.core.intensity import Intensity
 from s4tc_jax.core.layout import Layout
-from s4tc_jax.core.parts import Classifier, FeatureSet, Stencil
+from s4tc_jax.core.parts import Classifier, FeatureSet, Stencil, describe
 from s4tc_jax.core.projection import Features
-from s4tc_jax.core.pyramid import Block, Params, Probe, pool, run, spread, stretch
+from s4tc_jax.core.pyramid import Block, Params, pool, run, spread, stretch
 from s4tc_jax.errors import InputError
 
 INK, PAPER = 64.5 / 255, 191.5 / 255  # for in-painting: the grey between them is the hole
@@ -30,6 +30,11 @@ class Design:
     classifier: Classifier
     inpaint: bool = False
     spacing: tuple[float, ...] | None = None  # of the training files, in mm
+    first_only: tuple[str, ...] = ()  # kinds of feature set that the later stages do not read
+
+    def features_at(self, stage: int) -> list[FeatureSet]:
+        """Stages count from 0."""
+        return [part for part in self.features if not stage or describe(part)["kind"] not in self.first_only]
 
     @property
     def field_channels(self) -> int:
@@ -53,11 +58,6 @@ class Model:
     stages: tuple[Stage, ...]
     design: Design = field(metadata={"static": True})
     about: str = field(default="{}", metadata={"static": True})  # JSON: the classes' coding, the config
-
-
-def appearance_probes(design: Design, params: Sequence[Params]) -> list[Probe]:
-    pairs = zip(design.features, params, strict=True)
-    return [probe for features, fitted in pairs for probe in features.probes(design.layout, fitted)]
 
 
 def informative(layout: Layout, posterior: Any) -> Any:
@@ -149,8 +149,10 @@ def predict(
     margins = layout.padding(image.shape[:-1])
     values = jnp.pad(values, [*margins, (0, 0)], "symmetric")
 
-    appearance = run(appearance_probes(design, model.features), values, layout, 1)
-    posterior = classify(design, model.stages[0], appearance, values)
+    pairs = zip(design.features, model.features, strict=True)
+    blocks = {part: run(part.probes(layout, params), values, layout, 1) for part, params in pairs}
+    first, appearance = ([b for part in design.features_at(stage) for b in blocks[part]] for stage in (0, 1))
+    posterior = classify(design, model.stages[0], first, values)
 
     def refine(posterior: Array, stage: Stage) -> tuple[Array, None]:
         context = run(design.stencil.probes(layout), informative(layout, posterior), layout, layout.grid)

@@ -60,14 +60,17 @@ class Classifier(Protocol):
     def logits(self, params: Params, features: Features) -> Float[Array, "*cells classes"]: ...
 
 
+def kinds(family: str) -> list[str]:
+    package = importlib.import_module(f"s4tc_jax.core.{family}")
+    return [module.name for module in pkgutil.iter_modules(package.__path__)]
+
+
 def build(family: str, settings: Mapping[str, Any]) -> Any:
     """Makes a part of a family ("features", "stencils", "classifiers") from its `kind` and settings."""
-    package = importlib.import_module(f"s4tc_jax.core.{family}")
-    kinds = [module.name for module in pkgutil.iter_modules(package.__path__)]
     options = {name: tuple(value) if isinstance(value, list) else value for name, value in settings.items()}
-    if (kind := options.pop("kind", None)) not in kinds:
-        raise InputError(f"unknown kind {kind!r} among the {family}; choose from {', '.join(kinds)}")
-    module = importlib.import_module(f"{package.__name__}.{kind}")
+    if (kind := options.pop("kind", None)) not in kinds(family):
+        raise InputError(f"unknown kind {kind!r} among the {family}; choose from {', '.join(kinds(family))}")
+    module = importlib.import_module(f"s4tc_jax.core.{family}.{kind}")
     part = getattr(module, kind.title().replace("_", ""))
     if unknown := options.keys() - {field.name for field in dataclasses.fields(part)}:
         raise InputError(f"{kind} has no setting {', '.join(sorted(unknown))}")

@@ -5,7 +5,7 @@ each stage finishes the whole image before the next begins. The coarsest level i
 finer work is tiled.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -52,6 +52,7 @@ class Canvas:
         )
         self._stored: dict[FeatureSet, list[tuple[Slot, int]]] = {}
         self._kept: dict[FeatureSet, list[Block]] = {}
+        self._stage = 0  # the next to run
         self._posterior: Slot | None = None
         self._spare: Slot | None = None
 
@@ -73,9 +74,10 @@ class Canvas:
     def _tiled(self, part: Any, params: Any, values: np.ndarray, level: int) -> Iterator[list[Block]]:
         layout, top = self.layout, self.layout.coarsest
         coarse = jax.device_get(read(part, layout, params, pool(values, layout, level, top), top, top))
+        tiers = halos(part, layout, params)
         for tile in self.tiles:
             blocks = [own and Block(own.values[cells(tile.window, layout, top)], top) for own in coarse]
-            for tier, halo in halos(part, layout, params).items():
+            for tier, halo in tiers.items():
                 wide = widened(tile, self._padded, layout, halo)
                 found = read(part, layout, params, values[cells(wide.window, layout, level)], level, tier)
                 for i, own in enumerate(found):
@@ -83,10 +85,10 @@ class Canvas:
             found = own = None
             yield blocks
 
-    def _pieces(self, appearance: bool, context: bool) -> Iterator[tuple[Tile, list[Block]]]:
+    def _pieces(self, appearance: Sequence[FeatureSet], context: bool) -> Iterator[tuple[Tile, list[Block]]]:
         design, whole, layout = self.reader.design, len(self.tiles) == 1, self.layout
         streams = []
-        for part, params in zip(design.features, self.reader.params, strict=True) if appearance else ():
+        for part, params in zip(appearance, map(self.reader.params_of, appearance), strict=True):
             streams.append(
                 [self._whole_appearance(part, params)]
                 if whole
@@ -117,11 +119,11 @@ class Canvas:
             rows[here] = sample(blocks, self.layout, position[here] - [side.start for side in tile.window])
         return rows
 
-    def appearance_at(self, pixels: np.ndarray) -> np.ndarray:
-        return self._sample(pixels, self._pieces(True, False), sum(self.reader.widths[:-1]))
+    def appearance_at(self, part: FeatureSet, pixels: np.ndarray) -> np.ndarray:
+        return self._sample(pixels, self._pieces([part], False), self.reader.width(part))
 
     def context_at(self, pixels: np.ndarray) -> np.ndarray:
-        return self._sample(pixels, self._pieces(False, True), self.reader.widths[-1])
+        return self._sample(pixels, self._pieces([], True), self.reader.width(self.reader.design.stencil))
 
     def posterior_at(self, pixels: np.ndarray) -> np.ndarray:
         assert self._posterior, "no stage has run"
@@ -136,7 +138,7 @@ class Canvas:
         """Replaces the posterior by the next stage's."""
         design, grid = self.reader.design, self.layout.grid
         slot = self._spare or self._shelf.reserve((*self._grid, design.field_channels), self._precision)
-        for tile, blocks in self._pieces(True, True):
+        for tile, blocks in self._pieces(design.features_at(self._stage), True):
             image = self._values()[tile.window] if design.inpaint or design.stencil.guided else None
             posterior = _classify(design, stage, blocks, image)
             owned, inner = cells(tile.owned, self.layout, grid), cells(tile.inner, self.layout, grid)
@@ -146,7 +148,7 @@ class Canvas:
             slot()[owned] = posterior
             del blocks, posterior  # or they would outlive the computing of the next piece
         self._posterior, self._spare = slot, self._posterior
-        self._calibration = stage.sharpness, stage.shift
+        self._calibration, self._stage = (stage.sharpness, stage.shift), self._stage + 1
 
     def posterior(self) -> Iterator[tuple[slice, np.ndarray]]:
         """The posterior at the input's own pixels, a slab of rows at a time."""

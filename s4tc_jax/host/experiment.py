@@ -14,6 +14,7 @@ from s4tc_jax.core.stencils.jet import Jet
 from s4tc_jax.host.dataset import Dataset
 from s4tc_jax.host.labelling import Labeller
 from s4tc_jax.host.prepare import checked, working_space
+from s4tc_jax.host.reader import Reader
 from s4tc_jax.host.recipe import Recipe
 from s4tc_jax.host.scoring import Scored, score
 from s4tc_jax.host.survey import Survey
@@ -64,7 +65,8 @@ class Experiment:
         """The contents of metrics.json. Folds are pooled."""
         first, scored = self._trained[0], self._scored
         held_out = np.sum([[fit.held_out for fit in trained.fits] for trained in self._trained], 0)
-        widths = [len(stage.mean) for stage in first.model.stages]
+        design, reader = first.model.design, Reader(first.model.design, first.model.features)
+        appearance, context = len(first.model.stages[0].mean), reader.width(design.stencil)
         return {
             "stages": [scores(counts, dataset.names) for counts in scored.confusions] if scored else [],
             "held_out": [scores(counts, dataset.coding.names) for counts in held_out],
@@ -73,10 +75,10 @@ class Experiment:
             "images": scored.accuracy if scored else {},
             "colours": dataset.coding.colours,
             "notes": dataset.notes,
-            "intensity": first.model.design.intensity.mode,
-            "features": [describe(part) for part in first.model.design.features],
-            "context": describe(first.model.design.stencil),
-            "feature_counts": {"appearance": widths[0], "context": widths[-1] - widths[0]},
+            "intensity": design.intensity.mode,
+            "features": [describe(part) for part in design.features],
+            "context": describe(design.stencil),
+            "feature_counts": {"appearance": appearance, "context": context if first.fits[1:] else 0},
             "penalties": [fit.penalty for fit in first.fits],
             "relevance": self._relevance(),
             "cpu_seconds": self._seconds,

@@ -20,7 +20,7 @@ from s4tc_jax.host.cache import digest
 from s4tc_jax.host.files.atomic import atomic
 from s4tc_jax.host.files.coding import Coding
 
-FORMAT = 1
+FORMAT = 2
 KEY = "s4tc"
 
 
@@ -61,6 +61,7 @@ def save(model: Model, path: Path | str) -> None:
         "classifier": describe(design.classifier),
         "inpaint": design.inpaint,
         "spacing": design.spacing,
+        "first_only": design.first_only,
     }
     with atomic(path) as temporary:
         temporary.write_bytes(serialise(tensors, {KEY: json.dumps(description)}))
@@ -83,6 +84,7 @@ def _model(description: dict[str, Any], tensors: dict[str, np.ndarray]) -> Model
         build("classifiers", description["classifier"]),
         description["inpaint"],
         _tuples(description)["spacing"],
+        tuple(description["first_only"]) if description["format"] > 1 else (),
     )
     stages = [
         Stage(params=groups[f"stages.{i}.params"], **groups[f"stages.{i}"])

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from s4tc_jax.core.cascade import Design, appearance_probes, informative
+from s4tc_jax.core.cascade import Design, informative
 from s4tc_jax.core.layout import Layout
-from s4tc_jax.core.parts import FeatureSet
+from s4tc_jax.core.parts import FeatureSet, Stencil
 from s4tc_jax.core.pyramid import Block, Params, Probe, run
 from s4tc_jax.host.cache import digest, remembered
 
@@ -64,10 +63,9 @@ class Reader:
     def params_of(self, features: FeatureSet) -> Params:
         return self.params[self.design.features.index(features)]
 
-    def keep_only(self, kept: Sequence[bool]) -> None:
-        self.design = replace(self.design, features=tuple(compress(self.design.features, kept)))
-        self.params = tuple(compress(self.params, kept))
-        self._cell = list(compress(self._cell, [*kept, True]))
+    def keep_only(self, kept: Sequence[FeatureSet]) -> None:
+        self.params = tuple(map(self.params_of, kept))
+        self.design = replace(self.design, features=tuple(kept))
 
     def _describe_program(self, features: FeatureSet, shape: tuple[int, ...]) -> str:
         params = self.params_of(features)
@@ -99,26 +97,27 @@ class Reader:
         return read.eval_shape(part, self.layout, params, values, level)
 
     @cached_property
-    def _cell(self) -> list[list[Block]]:
-        """The shapes of the blocks for one coarse cell: each feature set's, then the stencil's."""
-        layout, pairs = self.layout, zip(self.design.features, self.params, strict=True)
-        appearance = [self._shapes(part, params, 1, layout.channels + layout.given) for part, params in pairs]
-        return [*appearance, self._shapes(self.design.stencil, None, layout.grid, self.design.field_channels)]
+    def _cell(self) -> dict[Any, list[Block]]:
+        """The shapes of each part's blocks for one coarse cell."""
+        layout, stencil = self.layout, self.design.stencil
+        pairs = zip(self.design.features, self.params, strict=True)
+        shapes = {part: self._shapes(part, own, 1, layout.channels + layout.given) for part, own in pairs}
+        return {**shapes, stencil: self._shapes(stencil, None, layout.grid, self.design.field_channels)}
 
-    @property
-    def widths(self) -> list[int]:
-        """The number of features of each feature set, then of the stencil."""
-        return [sum(block.values.shape[-1] for block in blocks) for blocks in self._cell]
+    def width(self, part: FeatureSet | Stencil) -> int:
+        """Its number of features."""
+        return sum(block.values.shape[-1] for block in self._cell[part])
 
     @cached_property
     def pixels(self) -> int:
         layout = self.layout
-        features = sum(block.values.size for blocks in self._cell for block in blocks)
+        features = sum(block.values.size for blocks in self._cell.values() for block in blocks)
         per_pixel = features / math.prod(layout.strides(layout.coarsest)) + 2 * (
             layout.channels + layout.classes
         )
         fitting = PIECE_VALUES / (per_pixel + CLASSIFIER_WIDTH / layout.grid**layout.ndim)
-        limits = [probe.most_pixels for probe in appearance_probes(self.design, self.params)]
+        pairs = zip(self.design.features, self.params, strict=True)
+        limits = [probe.most_pixels for part, params in pairs for probe in part.probes(layout, params)]
         return self._pixels or int(min(fitting, *limits))
 
     @cached_property

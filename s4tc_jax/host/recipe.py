@@ -1,15 +1,17 @@
 """The settings of a training. The defaults are those of `data=folder`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from s4tc_jax.core import checks
 from s4tc_jax.core.intensity import MODES
 from s4tc_jax.core.layout import Layout
-from s4tc_jax.core.parts import build
+from s4tc_jax.core.parts import build, kinds
 from s4tc_jax.errors import InputError
 
 SAMPLES_IN_ALL = 200_000  # for each stage, where `samples` is "auto"
+SURVEYED = (("scales", "auto"), ("patch", "auto"))  # settings that wait for a look at the training files
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Recipe:
     )
     context: dict[str, Any] = field(default_factory=lambda: {"kind": "jet", "scales": "auto"})
     classifier: dict[str, Any] = field(default_factory=lambda: {"kind": "mlp"})
+    first_only: Sequence[str] = ()  # feature sets that the later stages do not read
     stages: int = 4
     grid: int = 1
     samples: int | str = "auto"  # for each class and stage
@@ -48,6 +51,11 @@ class Recipe:
             raise InputError(f"intensity must be auto or one of {', '.join(MODES)}, not {self.intensity!r}")
         if not self.features:
             raise InputError("features names no feature set")
+        if not isinstance(self.first_only, list | tuple):
+            raise InputError(f"first_only must be a list of feature sets, not {self.first_only!r}")
+        for name in self.first_only:
+            if name not in kinds("features"):
+                raise InputError(f"first_only names {name!r}; the feature sets are {', '.join(kinds('features'))}")
         for name, settings in self.features.items():
             if not isinstance(settings, dict):
                 raise InputError(f"features.{name} takes settings, or null to leave it out, not {settings!r}")
@@ -55,10 +63,7 @@ class Recipe:
         Layout((1,), 1, 2, self.grid)
         parts = [("features", {"kind": kind, **options}) for kind, options in self.features.items()]
         for family, settings in [*parts, ("stencils", self.context), ("classifiers", self.classifier)]:
-            build(
-                family,
-                {name: value for name, value in settings.items() if (name, value) != ("scales", "auto")},
-            )
+            build(family, {name: value for name, value in settings.items() if (name, value) not in SURVEYED})
 
     def damping_at(self, stage: int) -> float:
         """Stages count from 0. With "mean", all that read context weigh the same."""

@@ -18,6 +18,7 @@ from s4tc_jax.host.prepare import slabs
 from s4tc_jax.host.recipe import Recipe
 
 RANGE_RATIO = 8  # files whose contrast and level both differ this much are on different scales
+THIN = 8  # pixels; a class is thin if most of what lies this far from it is of another class
 
 
 class Glance(NamedTuple):
@@ -33,6 +34,7 @@ class Glance(NamedTuple):
     mean: np.ndarray
     deviation: np.ndarray
     counts: np.ndarray  # pixels of each class
+    neighbours: np.ndarray  # by class: labelled pixels that lie THIN to the right of it, and those of its own
 
 
 def _glance(example: Example, classes: int) -> Glance:
@@ -41,6 +43,9 @@ def _glance(example: Example, classes: int) -> Glance:
     counts = sum(
         np.bincount(labels[rows].ravel() + 1, minlength=classes + 1)[1:] for rows in slabs(labels.shape)
     )
+    rows = labels.reshape(-1, labels.shape[-1])[::5]
+    near, far = rows[:, :-THIN], rows[:, THIN:]
+    neighbours = [np.bincount(near[own] + 1, minlength=classes + 1)[1:] for own in (far >= 0, far == near)]
     channels = (values.shape[-1], true_channels(values), 0 if given is None else given.shape[-1])
     peak = max(float(values.max()), -float(values.min()))
     if not math.isfinite(peak):
@@ -55,6 +60,7 @@ def _glance(example: Example, classes: int) -> Glance:
         float(np.median(abs(values[thinning(values)].astype(np.float32)))),
         *moments(values),
         np.asarray(counts),
+        np.stack(neighbours),
     )
 
 
@@ -114,6 +120,9 @@ class Survey:
         def part(family: str, settings: dict[str, Any], widest: float) -> Any:
             if settings.get("scales") == "auto":
                 settings = settings | {"scales": max(3, 1 + math.floor(math.log2(min(widest, extent / 5))))}
+            if settings.get("patch") == "auto":
+                labelled, alike = np.sum([file.neighbours for file in self.files], 0)
+                settings = settings | {"patch": 8 if (alike < labelled / 2).any() else 16}
             return build(family, settings)
 
         return Design(
@@ -126,4 +135,5 @@ class Survey:
             build("classifiers", recipe.classifier),
             dataset.inpaint,
             spacing,
+            tuple(recipe.first_only),
         )

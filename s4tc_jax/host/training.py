@@ -30,7 +30,8 @@ def train(
     for stage in range(recipe.stages):
         table = files.table(stage)
         if stage == 1:
-            relevance = f_scores(table[:, -files.reader.widths[-1] :], files.samples[stage].labels)
+            context = files.reader.width(files.reader.design.stencil)
+            relevance = f_scores(table[:, -context:], files.samples[stage].labels)
         fits.append(files.fit(stage, table))
         del table
         if stage + 1 < recipe.stages:

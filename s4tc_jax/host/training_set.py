@@ -10,6 +10,7 @@ import numpy as np
 from s4tc_jax.core.cascade import Stage
 from s4tc_jax.core.features.dinov2 import Dinov2
 from s4tc_jax.core.metrics import scores
+from s4tc_jax.core.parts import FeatureSet
 from s4tc_jax.host.augmentation import with_copies
 from s4tc_jax.host.canvas import Canvas
 from s4tc_jax.host.dataset import Dataset
@@ -62,33 +63,43 @@ class TrainingSet:
         self.reader = Reader(replace(design, features=parts), params, cache)
         # Stored features are read again at every stage, so they are worth more memory.
         shelf = Shelf(2**31) if any(part.cached for part in design.features) else Shelf()
-        width = sum(self.reader.widths[:-1])
-        self._appearance = [shelf.reserve((len(sample.files), width), np.float32) for sample in self.samples]
-        self._columns = np.ones(width, bool)
+        self._appearance = {
+            (stage, part): shelf.reserve((len(sample.files), self.reader.width(part)), np.float32)
+            for stage, sample in enumerate(self.samples)
+            for part in self.reader.design.features_at(stage)
+        }
         self.canvases = []
         for file, example in enumerate(progress(examples, "appearance")):
             self.canvases.append(Canvas(self.reader, example.input(), shelf))
-            pixels = [sample.pixels[sample.of_file(file)] for sample in self.samples]
-            rows = self.canvases[-1].appearance_at(np.concatenate(pixels))
-            by_stage = np.split(rows, np.cumsum(list(map(len, pixels)))[:-1])
-            for slot, sample, own in zip(self._appearance, self.samples, by_stage, strict=True):
-                slot()[sample.of_file(file)] = own
+            for part in parts:
+                self._sample_appearance(file, part)
+
+    def _sample_appearance(self, file: int, part: FeatureSet) -> None:
+        """For all stages at once, since most feature sets are not stored."""
+        samples = {stage: own for stage, own in enumerate(self.samples) if (stage, part) in self._appearance}
+        pixels = [sample.pixels[sample.of_file(file)] for sample in samples.values()]
+        rows = self.canvases[file].appearance_at(part, np.concatenate(pixels))
+        by_stage = np.split(rows, np.cumsum(list(map(len, pixels)))[:-1])
+        for (stage, sample), own in zip(samples.items(), by_stage, strict=True):
+            self._appearance[stage, part]()[sample.of_file(file)] = own
 
     def _deal(self) -> np.ndarray:
         """Each file's fold. Neighbours in the list go to different folds, which keeps the folds alike."""
         hands = np.tile(np.arange(self.recipe.folds), (self._groups[-1] // self.recipe.folds + 1, 1))
         return self.random.permuted(hands, axis=1).ravel()[self._groups]
 
-    def table(self, stage: int) -> np.ndarray:
+    def table(self, stage: int, parts: Sequence[FeatureSet] = ()) -> np.ndarray:
         """The features of a stage's sample: appearance, and after the first stage the posterior's context."""
-        sample, width = self.samples[stage], int(self._columns.sum())
-        table = np.empty((len(sample.files), width + bool(stage) * self.reader.widths[-1]), np.float32)
-        appearance = self._appearance[stage]()
-        table[:, :width] = appearance if self._columns.all() else appearance[:, self._columns]
+        sample, design = self.samples[stage], self.reader.design
+        parts = parts or design.features_at(stage)
+        ends = np.cumsum([0, *map(self.reader.width, parts)])
+        table = np.empty((len(sample.files), ends[-1] + bool(stage) * self.reader.width(design.stencil)), "f4")
+        for part, start, end in zip(parts, ends, ends[1:], strict=False):
+            table[:, start:end] = self._appearance[stage, part]()
         for file, canvas in enumerate(
             self.progress(self.canvases, f"stage {stage + 1}: context") if stage else ()
         ):
-            table[sample.of_file(file), width:] = canvas.context_at(sample.pixels[sample.of_file(file)])
+            table[sample.of_file(file), ends[-1] :] = canvas.context_at(sample.pixels[sample.of_file(file)])
         return table
 
     def _row_folds(self, sample: Sample) -> np.ndarray:
@@ -124,15 +135,12 @@ class TrainingSet:
     def settle_trials(self) -> None:
         """Drops the feature sets on trial, unless held-out files show that they help."""
         design = self.reader.design
-        kept = [not part.on_trial for part in design.features]
-        if all(kept) or not any(kept):
+        kept = [part for part in design.features if not part.on_trial]
+        if len(kept) in (0, len(design.features)):
             return
-        columns = np.repeat(kept, self.reader.widths[:-1])
 
         def errors(table: np.ndarray) -> float:
             return 100 - (scores(self.fit(0, table).held_out, [""] * design.layout.classes)["miou"] or 0)
 
-        if self._groups[-1] and errors(self.table(0)) < (1 - TRIAL_GAIN) * errors(self.table(0)[:, columns]):
-            return
-        self._columns = columns
-        self.reader.keep_only(kept)
+        if not self._groups[-1] or errors(self.table(0)) >= (1 - TRIAL_GAIN) * errors(self.table(0, kept)):
+            self.reader.keep_only(kept)

@@ -19,7 +19,7 @@ ANGLES = (np.arange(8, dtype=np.float32) * np.pi / 4).reshape(1, 1, 1, 8)
 FLAT = 2e-3  # a descriptor much weaker than this is noise, and stays weak
 
 
-def _directions(field: Float[Array, "y x channels"]) -> Float[Array, "y x channels 8"]:
+def directions(field: Float[Array, "y x channels"]) -> Float[Array, "y x channels 8"]:
     dy, dx = (d[..., None] for d in derivatives(field, (0.7, 0.7), [(1, 0), (0, 1)]))
     strength = jnp.sqrt(dy**2 + dx**2 + 1e-12)
     # A lobe that ends at the neighbouring directions bins the angle softly, with no arctangent.
@@ -53,7 +53,7 @@ class Sift(FeatureSet):
         level = max(8, layout.grid)
 
         def describe(patch: int, image: Array) -> Array:
-            cells = pool(_directions(lab(image[..., :3])), layout, 1, 2)
+            cells = pool(directions(lab(image[..., :3])), layout, 1, 2)
             for axis, width in enumerate(layout.in_cells(patch / 4, 2)):
                 step = layout.strides(level)[axis] // layout.strides(2)[axis]
                 cells = along(_cells(cells.shape[axis], step, width), cells, axis)
