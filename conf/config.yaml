@@ -41,7 +41,7 @@ hydra:
   run: {dir: .}
   sweep: {dir: "${out}", subdir: .}
   job: {chdir: false}
-  hydra_logging: {loggers: {jax: {level: WARNING}}}
+  hydra_logging: {loggers: {jax: {level: WARNING}, httpx: {level: WARNING}, httpx2: {level: WARNING}}}
   help:
     template: |
       usage: s4tc train [-m] [GROUP=CHOICE]... [OPTION=VALUE]...

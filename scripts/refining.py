@@ -24,10 +24,14 @@ from s4tc_jax.host.training_set import TrainingSet, quietly
 
 FIRST = {
     "weak": "data=folder features.coordinates=null stages=1 grid=2",
-    "strong": "data=folder preset=pretrained features.dinov2.patch=16 features.local=null stages=1",
+    "strong": "data=folder preset=pretrained features.local=null stages=1",
 }
 REFINER = "data=folder features=given preset=refine"
-CRF = {"weight": [0.25, 0.5, 1, 2, 4, 8, 16, 32], "reach": [5, 10, 20, 40, 80, 160], "colour": [2, 4, 8, 16, 32]}
+CRF = {
+    "weight": [0.25, 0.5, 1, 2, 4, 8, 16, 32],
+    "reach": [5, 10, 20, 40, 80, 160],
+    "colour": [2, 4, 8, 16, 32],
+}
 BAND, TUNING_IMAGES = 4, 30
 
 Method = Callable[[Input], np.ndarray]
@@ -53,7 +57,9 @@ def with_first_stage(name: str, first: str, data: Path, out: Path) -> Dataset:
 
     def joined(example: Example) -> Example:
         path = folder / f"{example.name}.npy"
-        return replace(example, input=lambda: example.input()._replace(given=np.load(path).astype(np.float32)))
+        return replace(
+            example, input=lambda: example.input()._replace(given=np.load(path).astype(np.float32))
+        )
 
     return replace(dataset, train=list(map(joined, dataset.train)), test=list(map(joined, dataset.test)))
 
@@ -66,7 +72,9 @@ def near_boundaries(labels: np.ndarray) -> np.ndarray:
     return near & (labels.min() < labels.max())
 
 
-def measure(method: Method, examples: Sequence[Example], names: Sequence[str], band: bool = True) -> list[float]:
+def measure(
+    method: Method, examples: Sequence[Example], names: Sequence[str], band: bool = True
+) -> list[float]:
     """Global accuracy, mean IoU, accuracy near boundaries, and the median milliseconds for an image."""
     whole, near, seconds = 0, 0, []
     for example in examples:
@@ -111,12 +119,18 @@ def compare(name: str, first: str, data: Path, out: Path) -> None:
     settings = kept(out / f"{case}-tuning.json", partial(tune_crf, dataset))
 
     def refiner() -> Method:
-        labeller = trained(dataset, REFINER)
+        labeller = Labeller(trained(dataset, REFINER))
         return lambda source: labels_of(labeller(source))
 
-    methods = {"alone": lambda: lambda source: source.given.argmax(-1), "crf": partial(crf, settings), "s4tc": refiner}
+    methods = {
+        "alone": lambda: lambda source: source.given.argmax(-1),
+        "crf": partial(crf, settings),
+        "s4tc": refiner,
+    }
     for method, make in methods.items():
-        figures = kept(out / f"{case}-{method}.json", lambda make=make: measure(make(), dataset.test, dataset.names))
+        figures = kept(
+            out / f"{case}-{method}.json", lambda make=make: measure(make(), dataset.test, dataset.names)
+        )
         row(name, first, method, *figures, settings if method == "crf" else "")
 
 

@@ -1,7 +1,9 @@
-"""What the accuracy studies share: the settings of `s4tc train`, and results that are kept between runs."""
+"""What the accuracy studies share: the settings of `s4tc train`, a split, and results kept between runs."""
 
 import json
+import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +12,16 @@ from omegaconf import OmegaConf
 
 from s4tc_jax.cli.run import recipe_of
 from s4tc_jax.cli.train import HOME
+from s4tc_jax.core.cascade import Model
+from s4tc_jax.core.metrics import scores
+from s4tc_jax.host.cache import digest
 from s4tc_jax.host.dataset import Dataset
+from s4tc_jax.host.datasets import msrc
 from s4tc_jax.host.files.atomic import atomic
 from s4tc_jax.host.labelling import Labeller
+from s4tc_jax.host.modelfile import described, load, save
 from s4tc_jax.host.recipe import Recipe
+from s4tc_jax.host.scoring import score
 from s4tc_jax.host.survey import Survey
 from s4tc_jax.host.training import train
 
@@ -23,8 +31,8 @@ def recipe(overrides: str) -> Recipe:
         return recipe_of(OmegaConf.to_container(compose("config", overrides.split()), resolve=True))
 
 
-def trained(dataset: Dataset, overrides: str, cache: Path | None = None) -> Labeller:
-    return Labeller(train(dataset, Survey.of(dataset), recipe(overrides), cache).model, cache)
+def trained(dataset: Dataset, overrides: str, cache: Path | None = None) -> Model:
+    return train(dataset, Survey.of(dataset), recipe(overrides), cache).model
 
 
 def kept(path: Path, measure: Callable[[], Any]) -> Any:
@@ -34,3 +42,28 @@ def kept(path: Path, measure: Callable[[], Any]) -> Any:
         with atomic(path) as temporary:
             temporary.write_text(json.dumps(result))
     return json.loads(path.read_text())
+
+
+def msrc_without_test(root: Path) -> Dataset:
+    """Every third training or validation image is scored, since the 59 validation images alone are too few."""
+    (dataset,) = msrc.load(root)
+    return replace(dataset, train=[e for i, e in enumerate(dataset.train) if i % 3], test=dataset.train[::3])
+
+
+def figures(model: Model, dataset: Dataset, cache: Path) -> dict[str, float]:
+    scored = score(Labeller(model, cache), dataset)
+    return scores(scored.confusions[-1], dataset.names) | {"calibration": scored.calibration_error}
+
+
+def trial(dataset: Dataset, overrides: str, out: Path) -> tuple[Model, dict[str, float]]:
+    """Trains and scores, unless `out` holds the outcome of the same settings on as many images."""
+    name = digest([], f"{recipe(overrides)} {len(dataset.train)}")[:12]
+
+    def measure() -> dict[str, float]:
+        start, model = time.perf_counter(), trained(dataset, overrides, out / "cache")
+        seconds = time.perf_counter() - start
+        save(described(model, dataset.coding, {}, {}), out / f"{name}.safetensors")
+        return figures(model, dataset, out / "cache") | {"seconds": seconds}
+
+    result = kept(out / f"{name}.json", measure)
+    return load(out / f"{name}.safetensors"), result

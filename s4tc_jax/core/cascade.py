@@ -12,6 +12,7 @@ from s4tc_jax.core.descent import biased
 from s4tc_jax.core.intensity import Intensity
 from s4tc_jax.core.layout import Layout
 from s4tc_jax.core.parts import Classifier, FeatureSet, Stencil, describe
+from s4tc_jax.core.planes import softmax
 from s4tc_jax.core.projection import Features
 from s4tc_jax.core.pyramid import Block, Params, pool, run, spread, stretch
 from s4tc_jax.errors import InputError
@@ -74,7 +75,7 @@ def classify(design: Design, stage: Stage, blocks: Sequence[Block], image: Any) 
     layout, unknown = design.layout, hole(image) if design.inpaint else None
     features = Features.of(blocks, layout, stage.mean, stage.gain)._replace(wanted=unknown)
     logits = design.classifier.logits(stage.params, features)
-    posterior = jax.nn.softmax(logits)
+    posterior = softmax(logits)
     if unknown is not None:
         known = jax.nn.one_hot((image[..., 0] > 0.5).astype(int), 2)
         posterior = jnp.where(unknown[..., None], posterior, known)
@@ -90,7 +91,7 @@ def damped(stage: Stage, posterior: Any, last: Any) -> Any:
 def calibrated(layout: Layout, sharpness: Array, shift: Array, posterior: Array) -> Array:
     """For the output alone: context reads the raw posterior."""
     logits = jnp.log(jnp.maximum(posterior[..., : layout.classes].astype(jnp.float32), 1e-20))
-    return jax.nn.softmax(biased(sharpness * logits, shift))
+    return softmax(biased(sharpness * logits, shift))
 
 
 def finish(layout: Layout, sharpness: Array, shift: Array, posterior: Array) -> Array:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.lax import optimization_barrier as barrier
 from jaxtyping import Array, Float
 from numpy.polynomial.hermite_e import hermeval
 
 RUN = 32  # outputs that share one band matrix
+FEW, MANY = 4, 64  # values after the filtered axis; between these, a transposition pays
 
 
 class AxisFilter(NamedTuple):
@@ -41,18 +43,34 @@ def reflected(index: np.ndarray, size: int) -> np.ndarray:
 
 def along(matrix: np.ndarray, field: Array, axis: int) -> Array:
     """Applies a matrix along one axis."""
+    if math.prod(field.shape[axis + 1 :]) == 1:
+        product = jnp.matmul(
+            field.reshape(-1, field.shape[axis]), matrix.T.astype(field.dtype), precision="highest"
+        )
+        return product.reshape(*field.shape[:axis], -1, *field.shape[axis + 1 :])
     product = jnp.tensordot(matrix.astype(field.dtype), field, (1, axis), precision="highest")
     return jnp.moveaxis(product, 0, axis)
 
 
 def _banded(size: int, axis: int, sigma: float, radius: int) -> AxisFilter:
+    """Cuts the axis into overlapping runs, which one product filters where they lie, with no transposition."""
     index = reflected(np.add.outer(np.arange(0, size, RUN), np.arange(-radius, RUN + radius)), size)
 
     def synthesise(field: Array, order: int) -> Array:
-        taps = np.pad(kernel(sigma, order, radius), (0, RUN - 1))
-        band = np.stack([np.roll(taps, i) for i in range(RUN)])
-        field = along(band, jnp.take(field, index, axis, mode="clip"), axis + 1)
-        return jax.lax.slice_in_dim(jax.lax.collapse(field, axis, axis + 2), 0, size, axis=axis)
+        taps, after = np.pad(kernel(sigma, order, radius), (0, RUN - 1)), math.prod(field.shape[axis + 1 :])
+        band = np.stack([np.roll(taps, i) for i in range(RUN)]).astype(field.dtype)
+        # Without the barriers XLA fuses the gather with its neighbours, and cannot vectorise it.
+        runs = barrier(jnp.take(barrier(field), index, axis, mode="clip"))
+        if after <= FEW:
+            matrix = np.kron(band.T, np.eye(after, dtype=field.dtype))
+            product = jnp.matmul(runs.reshape(-1, len(matrix)), matrix, precision="highest")
+        elif after >= MANY:
+            runs = runs.reshape(-1, band.shape[1], after)
+            product = jnp.matmul(jnp.broadcast_to(band, (len(runs), *band.shape)), runs, precision="highest")
+        else:
+            product = barrier(along(band, runs, axis + 1))
+        whole = product.reshape(*field.shape[:axis], -1, *field.shape[axis + 1 :])
+        return jax.lax.slice_in_dim(whole, 0, size, axis=axis)
 
     return AxisFilter(lambda field: field, synthesise)
 
@@ -93,9 +111,12 @@ def axis_filter(size: int, axis: int, sigma: float, order: int) -> AxisFilter:
 def derivatives(
     field: Float[Array, "*space channels"], sigmas: Sequence[float], powers: Sequence[tuple[int, ...]]
 ) -> list[Float[Array, "*space channels"]]:
-    """One Gaussian derivative for each tuple of per-axis powers; `sigmas` has a width for each space axis."""
-    order = max(map(sum, powers))
-    filters = [axis_filter(field.shape[axis], axis, sigma, order) for axis, sigma in enumerate(sigmas)]
+    """One Gaussian derivative for each tuple of per-axis powers.
+
+    `sigmas` has a width for each space axis. Any axes before those are a batch.
+    """
+    order, first = max(map(sum, powers)), field.ndim - 1 - len(sigmas)
+    filters = [axis_filter(field.shape[axis], axis, sigma, order) for axis, sigma in enumerate(sigmas, first)]
     for each in filters:
         field = each.analyse(field)
     # The first axis goes last: its product needs no transposition, and the arrays are largest by then.

@@ -10,9 +10,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Shaped
 
 from s4tc_jax.core.gaussian import axis_filter, derivatives
+from s4tc_jax.core.planes import FEW, interleaved, planes
 from s4tc_jax.errors import InputError
 
 CACHED_VALUES = 2**20
+LEAST_COLUMNS = 60  # a narrower matrix product is slow
 
 
 def terms(ndim: int, order: int) -> list[tuple[int, ...]]:
@@ -25,6 +27,8 @@ def jet_at(
     field: Float[Array, "*space channels"], sigmas: Sequence[float], order: int
 ) -> Float[Array, "*space terms_by_channels"]:
     """The jet at one scale, as features."""
+    if field.shape[-1] <= FEW:
+        return interleaved(derivatives(planes(field), sigmas, terms(len(sigmas), order)))
     return jnp.concatenate(derivatives(field, sigmas, terms(len(sigmas), order)), -1)
 
 
@@ -54,7 +58,8 @@ def taylor_jet(
     shape = (*space, n_scales * len(powers), channels)
     rows = space[0]
     if jax.default_backend() == "cpu":
-        rows = min(rows, max(1, CACHED_VALUES // math.prod(shape[1:])))
+        least = -(-LEAST_COLUMNS // math.prod(field.shape[2:]))
+        rows = min(rows, max(least, CACHED_VALUES // math.prod(shape[1:])))
 
     def finish_rows(step: Array, jet: Array) -> Array:
         finished = []

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -20,14 +21,30 @@ class Level(NamedTuple):
     columns: slice | np.ndarray  # their place in the feature vector
     scaling: tuple[Array, Array] | None = None  # the mean and gain of those columns
 
-    def values(self) -> Array:
+    def raw(self) -> Array:
         if self.scaling is None:
             return self.parts[0]
         # Alone, a concatenation is a few block copies; fused with what follows, it is not vectorised.
         own = jax.lax.optimization_barrier([part.astype(jnp.float32) for part in self.parts])
-        values = jax.lax.optimization_barrier(jnp.concatenate(own, -1))
+        return jax.lax.optimization_barrier(jnp.concatenate(own, -1))
+
+    def values(self) -> Array:
+        values = self.raw()
+        if self.scaling is None:
+            return values
         centre, factor = (jnp.broadcast_to(each, values.shape) for each in self.scaling)
         return (values - centre) * factor
+
+    def times(self, weights: Float[Array, "features outputs"]) -> Array:
+        """`values() @ weights[columns]`, with the scaling moved into the weights."""
+        own = weights[self.columns]
+        if self.scaling is None:
+            return jnp.matmul(self.raw(), own, precision="highest")
+        own *= self.scaling[1][:, None]
+        product = jnp.matmul(self.raw(), own, precision="highest")
+        return product - jnp.broadcast_to(
+            jnp.matmul(self.scaling[0], own, precision="highest"), product.shape
+        )
 
 
 Linear = Callable[[Array, slice | np.ndarray], Array]  # takes a level's values and columns
@@ -54,34 +71,36 @@ class Features(NamedTuple):
             levels[level] = Level(own, columns, (mean[columns], gain[columns]))
         return cls(levels, layout)
 
-    def _summed(self, linear: Linear, finest: int) -> Array:
+    def _summed(self, term: Callable[[Level], Array], finest: int) -> Array:
         level = max(self.levels)
-        total = linear(self.levels[level].values(), self.levels[level].columns)
+        total = term(self.levels[level])
         while self.layout and level > finest:
             total, level = spread(total, self.layout, level, level // 2), level // 2
             if level in self.levels:
-                total += linear(self.levels[level].values(), self.levels[level].columns)
+                total += term(self.levels[level])
         return total
 
     def project(self, linear: Linear) -> Array:
         """Sums `linear` over the levels, so that wide context never fills a fine grid."""
-        return self._summed(linear, self.layout.grid if self.layout else 1)
+        return self._summed(
+            lambda own: linear(own.values(), own.columns), self.layout.grid if self.layout else 1
+        )
 
-    def project_through(self, linear: Linear, head: Callable[[Array], Array]) -> Array:
-        """`head(project(linear))`. A CPU goes a band at a time, so that a wide sum stays in cache."""
-        layout = self.layout
+    def through(self, weights: Float[Array, "features hidden"], head: Callable[[Array], Array]) -> Array:
+        """`head(features @ weights)`. A CPU goes a band at a time, so that a wide product stays in cache."""
+        layout, term = self.layout, partial(Level.times, weights=weights)
         banded = layout and layout.ndim > 1 and min(self.levels) == layout.grid < max(self.levels)
         if not layout or not banded or jax.default_backend() != "cpu":
-            return head(self.project(linear))
-        fine, coarse = self.levels[layout.grid], self._summed(linear, 2 * layout.grid)
+            return head(self._summed(term, layout.grid if layout else 1))
+        fine, coarse = self.levels[layout.grid], self._summed(term, 2 * layout.grid)
         ratio = len(fine.parts[0]) // len(coarse)
         rows = math.gcd(len(coarse), 4 if layout.ndim == 2 else 2)
 
         def band(start: Array) -> Array:
             near = coarse.at[jnp.maximum(start + jnp.arange(-1, rows + 1), 0)].get(mode="clip")
-            wide = spread(stretch(near, 0, ratio)[ratio:-ratio], layout, 2 * layout.grid, layout.grid, 1)
+            wide = stretch(spread(near, layout, 2 * layout.grid, layout.grid, 1), 0, ratio, margins=True)
             own = [jax.lax.dynamic_slice_in_dim(part, start * ratio, rows * ratio) for part in fine.parts]
-            return head(wide + linear(fine._replace(parts=own).values(), fine.columns))
+            return head(wide + term(fine._replace(parts=own)))
 
         return jax.lax.collapse(jax.lax.map(band, jnp.arange(0, len(coarse), rows)), 0, 2)
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.lax import optimization_barrier as barrier
 from jaxtyping import Array, Float, Int
 
 from s4tc_jax.core.layout import Layout
@@ -41,25 +42,37 @@ def pool(values: Any, layout: Layout, fine: int, coarse: int) -> Array:
     """Averages down to a coarser level."""
     for axis, ratio in enumerate(_ratios(layout, fine, coarse)):
         if ratio > 1:
-            values = values.reshape(*values.shape[:axis], -1, ratio, *values.shape[axis + 1 :]).mean(axis + 1)
+            groups = values.reshape(*values.shape[:axis], -1, ratio, *values.shape[axis + 1 :])
+            if isinstance(values, np.ndarray):
+                values = groups.mean(axis + 1)
+            else:  # XLA adds slices several times faster than it reduces a short axis
+                parts = jnp.unstack(barrier(groups), axis=axis + 1)
+                values = sum(parts[1:], parts[0]) / ratio
     return values
 
 
-def _neighbour(values: Array, axis: int, step: int) -> Array:
-    cells = np.clip(np.arange(values.shape[axis]) + step, 0, values.shape[axis] - 1)
-    return jnp.take(values, cells, axis, mode="clip") if step else values
+def stretch(values: Array, axis: int, ratio: int, margins: bool = False) -> Array:
+    """Interpolates linearly to `ratio` times the cells along one axis.
 
-
-def stretch(values: Array, axis: int, ratio: int) -> Array:
-    """Interpolates linearly to `ratio` times the cells along one axis."""
+    With `margins`, the first and the last cell are only neighbours, and have no part in the result.
+    """
     if ratio == 1:
-        return values
-    before, here, after = (jnp.expand_dims(_neighbour(values, axis, step), axis + 1) for step in (-1, 0, 1))
-    offset = (np.arange(ratio, dtype=np.float32) + 0.5) / ratio - 0.5
-    offset = offset.reshape((1,) * (axis + 1) + (-1,) + (1,) * (values.ndim - axis - 1))
+        return jax.lax.slice_in_dim(values, 1, -1, axis=axis) if margins else values
+    # Without the barriers XLA recomputes each axis for every output of the next.
+    ends = [(0, 0) if margins or own != axis else (1, 1) for own in range(values.ndim)]
+    values = jnp.pad(barrier(values), ends)
+    cells = values.shape[axis] - 2
+    before, here, after = (
+        jnp.expand_dims(jax.lax.slice_in_dim(values, start, start + cells, axis=axis), axis + 1)
+        for start in range(3)
+    )
+    position = (np.arange(cells * ratio) + 0.5) / ratio - 0.5
+    offset = (position if margins else position.clip(0, cells - 1)).reshape(cells, ratio) - np.arange(cells)[
+        :, None
+    ]
+    offset = offset.astype(np.float32).reshape((1,) * axis + (cells, ratio) + (1,) * (values.ndim - axis - 1))
     mixed = here + np.maximum(-offset, 0) * (before - here) + np.maximum(offset, 0) * (after - here)
-    # Without the barrier XLA recomputes this axis for every output of the next.
-    return jax.lax.optimization_barrier(jax.lax.collapse(mixed, axis, axis + 2))
+    return barrier(jax.lax.collapse(mixed, axis, axis + 2))
 
 
 def spread(values: Array, layout: Layout, coarse: int, fine: int, first_axis: int = 0) -> Array:
@@ -71,26 +84,29 @@ def spread(values: Array, layout: Layout, coarse: int, fine: int, first_axis: in
 
 def run(probes: Iterable[Probe], values: Array, layout: Layout, level: int) -> list[Block]:
     """Applies probes to a field that lies on `level`."""
-    levels = {level: values}
-    while max(levels) < layout.coarsest:
+    probes, levels = list(probes), {level: values}
+    while max(levels) < max((probe.reads for probe in probes), default=0):
         finer = max(levels)
         levels[2 * finer] = pool(levels[finer], layout, finer, 2 * finer)
     return [Block(probe.apply(levels[probe.reads]), probe.level) for probe in probes]
 
 
-def sample(blocks: Sequence[Block], layout: Layout, pixels: Int[np.ndarray, "n ndim"]) -> np.ndarray:
+def sample(
+    blocks: Sequence[Block], layout: Layout, pixels: Int[Array, "n ndim"]
+) -> Float[Array, "n features"]:
     """The features at some pixels, interpolated from each block's cells."""
     columns = []
     for block in blocks:
-        values, strides = np.asarray(block.values), np.array(layout.strides(block.level))
-        last = np.array(values.shape[:-1]) - 1
-        position = np.clip((pixels + 0.5) / strides - 0.5, 0, last)
-        low, column = position.astype(int), np.zeros((len(pixels), values.shape[-1]), np.float32)
-        for corner in itertools.product(*[(0, 1) if stride > 1 else (0,) for stride in strides]):
-            weight = (1 - abs(low + corner - position)).prod(1, keepdims=True).astype(np.float32)
-            column += weight * values[tuple(np.minimum(low + corner, last).T)]
-        columns.append(column)
-    return np.concatenate(columns, 1)
+        strides, last = np.array([layout.strides(block.level)]), np.array([block.values.shape[:-1]]) - 1
+        position = jnp.clip(
+            (pixels.astype(jnp.float32) + 0.5) / np.float32(strides) - 0.5, 0, np.float32(last)
+        )
+        corners = np.float32(list(itertools.product(*[(0, 1) if n > 1 else (0,) for n in strides[0]])))
+        cells = jnp.floor(position)[None] + corners[:, None]
+        weights = (1 - abs(cells - position[None])).prod(-1, keepdims=True)
+        values = block.values.at[tuple(jnp.unstack(cells.astype(jnp.int32), axis=-1))].get(mode="clip")
+        columns.append(sum(jnp.unstack(weights * values.astype(jnp.float32))))
+    return jnp.concatenate(columns, 1)
 
 
 def by_level(

@@ -11,6 +11,7 @@ from s4tc_jax.core.pyramid import Params
 
 PATCH = 14
 HEAD = 64  # the width of an attention head
+QUERIES = 96
 LAYER = "encoder.layer."  # weights under this prefix are stacked over the layers
 
 
@@ -35,18 +36,28 @@ def _cubic(size: int, length: int) -> np.ndarray:
     return matrix
 
 
-def _layer(x: Array, params: Params) -> tuple[Array, None]:
-    def attend(head: list[Array]) -> Array:
-        query, key, value = head
-        return times(jax.nn.softmax(times(query / HEAD**0.5, key.T)), value)
+def _attend(head: list[Array]) -> Array:
+    """A few queries at a time, so that their scores stay in cache."""
+    queries, keys, values = head[0] / HEAD**0.5, jax.lax.optimization_barrier(head[1].T), head[2]
 
+    def mix(some: Array) -> Array:
+        scores = times(some, keys)
+        # The floor keeps denormal numbers, which are slow, out of the product.
+        weights = jnp.exp(jnp.maximum(scores - scores.max(-1, keepdims=True), -30))
+        return times(weights, values) / weights.sum(-1, keepdims=True)
+
+    groups = jnp.pad(queries, [(0, -len(queries) % QUERIES), (0, 0)]).reshape(-1, QUERIES, HEAD)
+    return jax.lax.map(mix, groups).reshape(-1, HEAD)[: len(queries)]
+
+
+def _layer(x: Array, params: Params) -> tuple[Array, None]:
     normed = _norm(x, params, "norm1")
     parts = [_dense(normed, params, f"attention.attention.{name}") for name in ("query", "key", "value")]
-    # One head at a time, since each holds the square of the number of patches.
-    heads = jax.lax.map(attend, [part.reshape(len(x), -1, HEAD).swapaxes(0, 1) for part in parts])
+    heads = jax.lax.map(_attend, [part.reshape(len(x), -1, HEAD).swapaxes(0, 1) for part in parts])
     mixed = _dense(heads.swapaxes(0, 1).reshape(x.shape), params, "attention.output.dense")
     x += params["layer_scale1.lambda1"][None] * mixed
-    hidden = jax.nn.gelu(_dense(_norm(x, params, "norm2"), params, "mlp.fc1"), approximate=False)
+    hidden = _dense(_norm(x, params, "norm2"), params, "mlp.fc1")
+    hidden *= 0.5 + 0.5 * jax.lax.erf(hidden * 0.5**0.5)  # GELU; JAX's own takes four times as long
     return x + params["layer_scale2.lambda1"][None] * _dense(hidden, params, "mlp.fc2"), None
 
 

@@ -5,150 +5,179 @@ each stage finishes the whole image before the next begins. The coarsest level i
 finer work is tiled.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
-from s4tc_jax.core.cascade import Stage, classify, damped, decide, finish
+from s4tc_jax.core.cascade import Design, Stage, classify, damped, decide, finish
 from s4tc_jax.core.parts import FeatureSet
-from s4tc_jax.core.pyramid import Block, Params, pool, sample
+from s4tc_jax.core.pyramid import Block, pool, sample
 from s4tc_jax.host.dataset import Input
 from s4tc_jax.host.prepare import checked, normalise_into, resampled, slabs, source_positions, working_space
 from s4tc_jax.host.reader import Reader, halos, read
 from s4tc_jax.host.shelf import Shelf, Slot
 from s4tc_jax.host.tiles import Box, Tile, cells, tiles, widened
 
-_classify = jax.jit(classify, static_argnums=0)
-_damped = jax.jit(damped)
+CHUNK = 256  # pixels sampled at once, so that any number shares one program
+
+_sample = jax.jit(sample, static_argnums=1)
 _finish = jax.jit(finish, static_argnums=0)
 _decide = jax.jit(decide, static_argnums=0)
 
 
+@jax.jit(static_argnums=0)
+def _advance(design: Design, stage: Stage, blocks: list[Block], image: Any, last: Any) -> jax.Array:
+    posterior = classify(design, stage, blocks, image)
+    return posterior if last is None else damped(stage, posterior, last.astype(posterior.dtype))
+
+
+def _held(array: Any) -> Slot:
+    return lambda: array
+
+
+def _on_device(array: Any, box: Box = ()) -> jax.Array:
+    """All of an array or a box of it, from wherever it is kept."""
+    if isinstance(array, np.ndarray):
+        return jax.device_put(array[box])
+    starts, ends = [0] * array.ndim, list(array.shape)
+    for axis, side in enumerate(box):
+        starts[axis], ends[axis], _ = side.indices(ends[axis])
+    return jax.lax.slice(array, starts, ends) if any(starts) or tuple(ends) != array.shape else array
+
+
 def _cropped(block: Block, box: Box) -> Block:
+    """Tiles differ only in where they start, so they share a program."""
     starts, sizes = zip(*((side.start, side.stop - side.start) for side in box), strict=True)
-    return Block(
-        jax.lax.dynamic_slice(block.values, (*starts, 0), (*sizes, block.values.shape[-1])), block.level
-    )
+    corner = jax.device_put((*starts, 0))
+    return Block(jax.lax.dynamic_slice(block.values, corner, (*sizes, block.values.shape[-1])), block.level)
 
 
 class Canvas:
+    """While the shelf has room, a whole image's arrays stay on the device. Others are streamed to it."""
+
     def __init__(self, reader: Reader, source: Input, shelf: Shelf, keep: bool = False) -> None:
-        """With `keep`, a whole image's appearance stays in memory from stage to stage."""
+        """With `keep`, a whole image stays there in any case, with all its appearance."""
         self.reader, self.layout, self._shelf, self._keep = reader, reader.layout, shelf, keep
         source = checked(reader.design, source)
         self.space = source.values.shape[:-1]
         self._working = working_space(reader.design, source)
         margins = self.layout.padding(self._working)
         self._corner = np.array([before for before, _ in margins])
-        padded = tuple(size + sum(margin) for size, margin in zip(self._working, margins, strict=True))
-        self._padded = padded
-        self._values = shelf.reserve((*padded, self.layout.channels + self.layout.given), np.float32)
-        normalise_into(self._values(), reader.design, source, self._working)
-        self.tiles = tiles(padded, self.layout, reader.halo, reader.pixels)
-        self._grid = tuple(
-            n // stride for n, stride in zip(padded, self.layout.strides(self.layout.grid), strict=True)
+        self._padded = tuple(size + sum(margin) for size, margin in zip(self._working, margins, strict=True))
+        self.tiles = tiles(self._padded, self.layout, reader.halo, reader.pixels)
+        self._resident = len(self.tiles) == 1 and (
+            keep or shelf.claim_device(reader.kept_bytes(self._padded))
         )
+        shape = (*self._padded, self.layout.channels + self.layout.given)
+        self._values = (
+            _held(np.empty(shape, np.float32)) if self._resident else shelf.reserve(shape, np.float32)
+        )
+        normalise_into(self._values(), reader.design, source, self._working)
+        if self._resident:
+            self._values = _held(jax.device_put(self._values()))
         self._stored: dict[FeatureSet, list[tuple[Slot, int]]] = {}
-        self._kept: dict[FeatureSet, list[Block]] = {}
         self._stage = 0  # the next to run
         self._posterior: Slot | None = None
         self._spare: Slot | None = None
 
-    def _whole_appearance(self, features: FeatureSet, params: Params) -> list[Block]:
-        if features in self._kept:
-            return self._kept[features]
-        if features in self._stored:
-            return [Block(slot(), level) for slot, level in self._stored[features]]  # type: ignore[arg-type]
-        if features.cached:
-            blocks = self.reader.stored(features, self._values())
+    def _whole_appearance(self, part: FeatureSet) -> list[Block]:
+        if part in self._stored:
+            return [Block(_on_device(slot()), level) for slot, level in self._stored[part]]
+        if part.cached:
+            blocks = self.reader.stored(part, _on_device(self._values()))
         else:
-            blocks = read(features, self.layout, params, self._values(), 1)
-        if self._keep:
-            self._kept[features] = jax.device_put(blocks)
-        elif features.cached:
-            self._stored[features] = [(self._shelf.put(block.values), block.level) for block in blocks]
+            blocks = read(part, self.layout, self.reader.params_of(part), _on_device(self._values()), 1)
+        if part.cached or self._keep:
+            store = _held if self._resident else self._shelf.put
+            self._stored[part] = [(store(block.values), block.level) for block in blocks]
         return blocks
 
     def _tiled(self, part: Any, params: Any, values: np.ndarray, level: int) -> Iterator[list[Block]]:
-        layout, top = self.layout, self.layout.coarsest
-        coarse = jax.device_get(read(part, layout, params, pool(values, layout, level, top), top, top))
-        tiers = halos(part, layout, params)
+        layout, top, tiers = self.layout, self.layout.coarsest, halos(part, self.layout, params)
+        coarse = read(part, layout, params, _on_device(pool(values, layout, level, top)), top, top)
         for tile in self.tiles:
-            blocks = [own and Block(own.values[cells(tile.window, layout, top)], top) for own in coarse]
+            blocks = [own and _cropped(own, cells(tile.window, layout, top)) for own in coarse]
             for tier, halo in tiers.items():
                 wide = widened(tile, self._padded, layout, halo)
-                found = read(part, layout, params, values[cells(wide.window, layout, level)], level, tier)
+                found = read(
+                    part, layout, params, _on_device(values, cells(wide.window, layout, level)), level, tier
+                )
                 for i, own in enumerate(found):
                     blocks[i] = _cropped(own, cells(wide.inner, layout, own.level)) if own else blocks[i]
             found = own = None
             yield blocks
 
-    def _pieces(self, appearance: Sequence[FeatureSet], context: bool) -> Iterator[tuple[Tile, list[Block]]]:
-        design, whole, layout = self.reader.design, len(self.tiles) == 1, self.layout
-        streams = []
-        for part, params in zip(appearance, map(self.reader.params_of, appearance), strict=True):
-            streams.append(
-                [self._whole_appearance(part, params)]
-                if whole
-                else self._tiled(part, params, self._values(), 1)
-            )
-        if context and self._posterior:
-            arguments = (None, self._posterior(), layout.grid)
-            streams.append(
-                [read(design.stencil, layout, *arguments)]
-                if whole
-                else self._tiled(design.stencil, *arguments)
-            )
-        iterators = list(map(iter, streams))
-        for tile in self.tiles:
-            yield tile, [block for stream in iterators for block in next(stream)]
+    def _appearance(self, part: FeatureSet) -> Iterator[list[Block]]:
+        if len(self.tiles) == 1:
+            yield self._whole_appearance(part)
+        else:
+            yield from self._tiled(part, self.reader.params_of(part), self._values(), 1)
 
-    def _position(self, pixels: np.ndarray) -> np.ndarray:
-        return ((pixels + 0.5) * self._working / self.space).astype(int) + self._corner
+    def _context(self) -> Iterator[list[Block]]:
+        assert self._posterior, "no stage has run"
+        stencil, grid = self.reader.design.stencil, self.layout.grid
+        if len(self.tiles) == 1:
+            yield read(stencil, self.layout, None, _on_device(self._posterior()), grid)
+        else:
+            yield from self._tiled(stencil, None, self._posterior(), grid)
 
-    def _sample(
-        self, pixels: np.ndarray, pieces: Iterator[tuple[Tile, list[Block]]], width: int
-    ) -> np.ndarray:
-        position = self._position(pixels)
+    def _rows(self, pixels: np.ndarray, pieces: Iterator[list[Block]], width: int) -> np.ndarray:
+        position = ((pixels + 0.5) * self._working / self.space).astype(int) + self._corner
         rows = np.empty((len(pixels), width), np.float32)
-        for tile, blocks in pieces if len(pixels) else ():
+        for tile in self.tiles if len(pixels) else ():
             low, high = np.array([(own.start, own.stop) for own in tile.owned]).T
-            here = ((position >= low) & (position < high)).all(1)
-            rows[here] = sample(blocks, self.layout, position[here] - [side.start for side in tile.window])
+            here, blocks = np.flatnonzero(((position >= low) & (position < high)).all(1)), next(pieces)
+            for chunk in np.resize(here, (-(-len(here) // CHUNK), CHUNK)):
+                inside = jax.device_put(position[chunk] - [side.start for side in tile.window])
+                rows[chunk] = jax.device_get(_sample(blocks, self.layout, inside))[:, :width]
+            del blocks
         return rows
 
     def appearance_at(self, part: FeatureSet, pixels: np.ndarray) -> np.ndarray:
-        return self._sample(pixels, self._pieces([part], False), self.reader.width(part))
+        return self._rows(pixels, self._appearance(part), self.reader.width(part))
 
     def context_at(self, pixels: np.ndarray) -> np.ndarray:
-        return self._sample(pixels, self._pieces([], True), self.reader.width(self.reader.design.stencil))
+        return self._rows(pixels, self._context(), self.reader.width(self.reader.design.stencil))
+
+    def _last(self, tile: Tile) -> jax.Array:
+        assert self._posterior, "no stage has run"
+        return _on_device(self._posterior(), cells(tile.window, self.layout, self.layout.grid))
 
     def posterior_at(self, pixels: np.ndarray) -> np.ndarray:
-        assert self._posterior, "no stage has run"
-        block = Block(self._posterior()[..., : self.layout.classes], self.layout.grid)  # type: ignore[arg-type]
-        return sample([block], self.layout, self._position(pixels))
-
-    @property
-    def _precision(self) -> type:
-        return np.float32 if len(self.tiles) == 1 else np.float16
+        pieces = ([Block(self._last(tile), self.layout.grid)] for tile in self.tiles)
+        return self._rows(pixels, pieces, self.layout.classes)
 
     def advance(self, stage: Stage) -> None:
         """Replaces the posterior by the next stage's."""
-        design, grid = self.reader.design, self.layout.grid
-        slot = self._spare or self._shelf.reserve((*self._grid, design.field_channels), self._precision)
-        for tile, blocks in self._pieces(design.features_at(self._stage), True):
-            image = self._values()[tile.window] if design.inpaint or design.stencil.guided else None
-            posterior = _classify(design, stage, blocks, image)
-            owned, inner = cells(tile.owned, self.layout, grid), cells(tile.inner, self.layout, grid)
-            posterior = np.asarray(posterior)[inner]
-            if self._posterior and float(stage.damping):
-                posterior = _damped(stage, posterior, self._posterior()[owned])
-            slot()[owned] = posterior
-            del blocks, posterior  # or they would outlive the computing of the next piece
-        self._posterior, self._spare = slot, self._posterior
+        design, layout = self.reader.design, self.layout
+        streams = [
+            *map(self._appearance, design.features_at(self._stage)),
+            *[self._context()] * bool(self._stage),
+        ]
+
+        def piece(tile: Tile) -> jax.Array:
+            blocks = [block for stream in streams for block in next(stream)]
+            image = (
+                _on_device(self._values(), tile.window) if design.inpaint or design.stencil.guided else None
+            )
+            return _advance(design, stage, blocks, image, self._last(tile) if self._stage else None)
+
+        if self._resident:
+            self._posterior = _held(piece(self.tiles[0]))
+        else:
+            shape = (
+                *np.floor_divide(self._padded, layout.strides(layout.grid)).tolist(),
+                design.field_channels,
+            )
+            slot = self._spare or self._shelf.reserve(shape, np.float16 if self.tiles[1:] else np.float32)
+            for tile in self.tiles:
+                owned, inner = (cells(box, layout, layout.grid) for box in (tile.owned, tile.inner))
+                slot()[owned] = jax.device_get(piece(tile))[inner]
+            self._posterior, self._spare = slot, self._posterior
         self._calibration, self._stage = (stage.sharpness, stage.shift), self._stage + 1
+        self._stored = {part: own for part, own in self._stored.items() if part in design.features_at(1)}
 
     def posterior(self) -> Iterator[tuple[slice, np.ndarray]]:
         """The posterior at the input's own pixels, a slab of rows at a time."""
@@ -168,7 +197,8 @@ class Canvas:
             # The cells that these rows lie among, with one to spare on each side.
             ends = np.array([rows.start, rows.stop]) * self._working[0] / self.space[0] + self._corner[0]
             low, high = max(0, int(ends[0] - 1) // stride - 1), int(ends[1] + 1) // stride + 2
-            part = np.asarray(finished(layout, *self._calibration, self._posterior()[low:high]))
+            near = _on_device(self._posterior(), (slice(low, high),))
+            part = jax.device_get(finished(layout, *self._calibration, near))
             corner = self._corner - ([low * stride] + [0] * (layout.ndim - 1))
             yield rows, restored(part, corner, self._working, self.space, rows)
 

@@ -61,7 +61,7 @@ def fit_stage(
     """
     mean, gain = _standardise(table)
     features, classes = jax.device_put(table), len(pixels)
-    key = jax.random.key(random.integers(2**31))
+    key = jax.random.key(jax.device_put(random.integers(2**31)))
     sampled = np.maximum(np.bincount(labels[judges], minlength=classes), 1)
     shares = np.where(pixels > 0, pixels.astype(float) ** (prior or 0), 0)
     weights = (shares / sampled)[labels] * judges
@@ -72,9 +72,8 @@ def fit_stage(
     def without(fold: int, penalty: float) -> tuple[Params, np.ndarray]:
         params, rows = fit(folds != fold, penalty), np.flatnonzero(folds == fold)
         chunks = np.resize(rows, (-(-len(rows) // CHUNK), CHUNK))
-        return params, np.concatenate([_logits(classifier, params, features, chunk) for chunk in chunks])[
-            : len(rows)
-        ]
+        logits = [_logits(classifier, params, features, chunk) for chunk in jax.device_put(list(chunks))]
+        return params, np.concatenate(jax.device_get(logits))[: len(rows)]
 
     def merit(logits: np.ndarray, fold: int) -> float:
         guess = (logits + np.log(shares + 1e-30)).argmax(1)

@@ -1,5 +1,6 @@
 """Fetches pretrained weights. They go into the model file, so only training needs this."""
 
+import os
 import re
 from collections import defaultdict
 from dataclasses import replace
@@ -21,6 +22,7 @@ NEEDED = {"embeddings.cls_token", f"{LAYER}0.layer_scale1.lambda1", f"{LAYER}0.m
 
 
 def _download(part: Dinov2) -> str:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read when the library is imported
     from huggingface_hub import hf_hub_download
 
     try:

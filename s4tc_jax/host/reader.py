@@ -71,25 +71,22 @@ class Reader:
         params = self.params_of(features)
         values = jax.ShapeDtypeStruct(shape, np.float32)
         text = read.lower(features, self.layout, params, values, 1).as_text()
-        return digest(map(np.asarray, jax.tree.leaves(params)), text)
+        return digest(jax.device_get(jax.tree.leaves(params)), text)
 
-    def stored(self, features: FeatureSet, values: np.ndarray) -> list[Block]:
+    def stored(self, features: FeatureSet, values: Array) -> list[Block]:
         """A slow feature set's blocks at half precision, through the cache if there is one."""
         params = self.params_of(features)
 
-        def compute() -> list[np.ndarray]:
-            return [
-                np.asarray(_halved(block.values)) for block in read(features, self.layout, params, values, 1)
-            ]
+        def compute() -> list[Array]:
+            return _halved([block.values for block in read(features, self.layout, params, values, 1)])
 
         if self._cache_folder is None:
             arrays = compute()
         else:
-            arrays = remembered(
-                self._cache_folder, digest([values], self._program(features, values.shape)), compute
-            )
+            key = digest([jax.device_get(values)], self._program(features, values.shape))
+            arrays = jax.device_put(remembered(self._cache_folder, key, lambda: jax.device_get(compute())))
         probes = features.probes(self.layout, params)
-        return [Block(array, probe.level) for array, probe in zip(arrays, probes, strict=True)]  # type: ignore[arg-type]
+        return [Block(array, probe.level) for array, probe in zip(arrays, probes, strict=True)]
 
     def _shapes(self, part: Any, params: Params | None, level: int, channels: int) -> list[Block]:
         pairs = zip(self.layout.strides(self.layout.coarsest), self.layout.strides(level), strict=True)
@@ -107,6 +104,17 @@ class Reader:
     def width(self, part: FeatureSet | Stencil) -> int:
         """Its number of features."""
         return sum(block.values.shape[-1] for block in self._cell[part])
+
+    def kept_bytes(self, space: tuple[int, ...]) -> int:
+        """What training keeps of a whole image: its values, its posterior and its slow features."""
+        layout = self.layout
+        slow = sum(
+            block.values.size for part in self.design.features if part.cached for block in self._cell[part]
+        )
+        cells = [math.prod(space) // math.prod(layout.strides(n)) for n in (1, layout.grid, layout.coarsest)]
+        return int(
+            np.dot(cells, [4 * (layout.channels + layout.given), 4 * self.design.field_channels, 2 * slow])
+        )
 
     @cached_property
     def pixels(self) -> int:
@@ -127,5 +135,5 @@ class Reader:
 
 
 @jax.jit
-def _halved(values: Array) -> Array:
-    return values.astype(jnp.float16)
+def _halved(arrays: list[Array]) -> list[Array]:
+    return [array.astype(jnp.float16) for array in arrays]

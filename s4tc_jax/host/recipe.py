@@ -21,7 +21,7 @@ class Recipe:
     )
     context: dict[str, Any] = field(default_factory=lambda: {"kind": "jet", "scales": "auto"})
     classifier: dict[str, Any] = field(default_factory=lambda: {"kind": "mlp"})
-    first_only: Sequence[str] = ()  # feature sets that the later stages do not read
+    first_only: Sequence[str] = field(default_factory=list)  # feature sets that the later stages do not read
     stages: int = 4
     grid: int = 1
     samples: int | str = "auto"  # for each class and stage
@@ -55,7 +55,9 @@ class Recipe:
             raise InputError(f"first_only must be a list of feature sets, not {self.first_only!r}")
         for name in self.first_only:
             if name not in kinds("features"):
-                raise InputError(f"first_only names {name!r}; the feature sets are {', '.join(kinds('features'))}")
+                raise InputError(
+                    f"first_only names {name!r}; the feature sets are {', '.join(kinds('features'))}"
+                )
         for name, settings in self.features.items():
             if not isinstance(settings, dict):
                 raise InputError(f"features.{name} takes settings, or null to leave it out, not {settings!r}")

@@ -1,4 +1,4 @@
-"""Room for the arrays of a run: memory for the first few, then a temporary file."""
+"""Room for the arrays of a run: the device for the first few, then memory, then a temporary file."""
 
 import math
 import shutil
@@ -7,16 +7,28 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import IO, Any
 
+import jax
 import numpy as np
 
 from s4tc_jax.errors import InputError
 
-Slot = Callable[[], np.ndarray]  # opens the array; pages on disk count as memory only while it is open
+Slot = Callable[[], Any]  # opens the array; pages on disk count as memory only while it is open
 
 
 class Shelf:
     def __init__(self, memory: int = 2**27) -> None:
         self._memory, self._end = memory, 0
+        # A CPU has no memory of its own. Half of an accelerator's is left for tables and for working.
+        self._device = (jax.devices()[0].memory_stats() or {}).get("bytes_limit", 0) // 2
+        self._shared = not self._device
+
+    def claim_device(self, size: int) -> bool:
+        """Whether this many more bytes may stay on the device."""
+        if size > (self._memory if self._shared else self._device):
+            return False
+        self._device -= size
+        self._memory -= size if self._shared else 0
+        return True
 
     @cached_property
     def _file(self) -> IO[bytes]:

@@ -122,7 +122,7 @@ class Survey:
                 settings = settings | {"scales": max(3, 1 + math.floor(math.log2(min(widest, extent / 5))))}
             if settings.get("patch") == "auto":
                 labelled, alike = np.sum([file.neighbours for file in self.files], 0)
-                settings = settings | {"patch": 8 if (alike < labelled / 2).any() else 16}
+                settings = settings | {"patch": 10 if (alike < labelled / 2).any() else 16}
             return build(family, settings)
 
         return Design(

@@ -93,7 +93,9 @@ class TrainingSet:
         sample, design = self.samples[stage], self.reader.design
         parts = parts or design.features_at(stage)
         ends = np.cumsum([0, *map(self.reader.width, parts)])
-        table = np.empty((len(sample.files), ends[-1] + bool(stage) * self.reader.width(design.stencil)), "f4")
+        table = np.empty(
+            (len(sample.files), ends[-1] + bool(stage) * self.reader.width(design.stencil)), "f4"
+        )
         for part, start, end in zip(parts, ends, ends[1:], strict=False):
             table[:, start:end] = self._appearance[stage, part]()
         for file, canvas in enumerate(
@@ -110,6 +112,7 @@ class TrainingSet:
         folds, pixels = self._row_folds(sample), self.counts.sum(0)
         # A posterior from a model that saw the file would flatter the held-out score.
         judges = (self._honest if stage and self._honest.any() else np.ones_like(self._honest))[sample.files]
+        judges &= sample.files % (1 + self.recipe.copies) == 0  # copies are not like new files
         prior, damping = self.recipe.prior, self.recipe.damping_at(stage)
         rows = (
             canvas.posterior_at(sample.pixels[sample.of_file(i)]) for i, canvas in enumerate(self.canvases)

@@ -81,7 +81,7 @@ def test_spreading_and_sampling_are_linear_interpolation():
     np.testing.assert_allclose(spread(FIELD, LAYOUT, 4, 1), expected, atol=1e-6)
     pixels = np.array([[0, 0], [127, 191], [13, 77]])
     np.testing.assert_allclose(
-        sample([Block(FIELD, 4)], LAYOUT, pixels), expected[tuple(pixels.T)], atol=1e-6
+        sample([Block(jax.numpy.asarray(FIELD), 4)], LAYOUT, pixels), expected[tuple(pixels.T)], atol=1e-6
     )
 
 
@@ -125,6 +125,6 @@ def test_projecting_in_bands_equals_projecting_whole(aspect, space, grid):
     blocks = [Block(random.random((*np.floor_divide(space, layout.strides(n)), 2), "f4"), n) for n in levels]
     mean, gain, *weights = random.random((5, 8), "f4")
     features, weights = Features.of(blocks, layout, mean, gain), np.transpose(weights)
-    banded = features.project_through(lambda values, columns: values @ weights[columns], jax.numpy.sin)
+    banded = features.through(weights, jax.numpy.sin)
     whole = features.project(lambda values, columns: values @ weights[columns])
     np.testing.assert_allclose(banded, np.sin(whole), atol=1e-5)

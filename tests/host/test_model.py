@@ -18,6 +18,7 @@ from s4tc_jax import InputError, Segmenter, load, predict, save
 from s4tc_jax.host.datasets.scenes import scene
 
 SCENES = [scene(np.random.default_rng(i), 48) for i in range(8)]
+RELEASED = Path(__file__).parent / "released"
 IMAGE = SCENES[-1][0][:41, :45]
 
 
@@ -161,4 +162,14 @@ np.save("result.npy", result)
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     np.testing.assert_allclose(
         np.load(tmp_path / "result.npy"), [predict(model, one) for one in batch], atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.safetensors")), ids=lambda path: path.stem)
+def test_a_released_model_still_gives_its_posterior(path, tmp_path):
+    """Each file, and its posterior for a generated scene, was written by the release of that format."""
+    recorded = np.load(RELEASED / "posteriors.npz")
+    save(load(path), tmp_path / "again")
+    np.testing.assert_allclose(
+        predict(load(tmp_path / "again"), recorded["image"]), recorded[path.stem], atol=2e-3
     )

@@ -8,7 +8,11 @@ from scipy.special import erf, softmax
 from s4tc_jax import InputError, Segmenter, load, predict, save
 from s4tc_jax.core.features.dinov2 import Dinov2
 from s4tc_jax.core.transformer import patch_features
+from s4tc_jax.host.dataset import Dataset, from_arrays
+from s4tc_jax.host.files.coding import Coding
 from s4tc_jax.host.pretrained import with_weights
+from s4tc_jax.host.recipe import Recipe
+from s4tc_jax.host.survey import Survey
 
 
 def plain_forward(w, pixels):
@@ -47,13 +51,13 @@ def test_the_forward_pass_equals_a_plain_one(weights, network):
     np.testing.assert_allclose(ours, plain_forward(weights, pixels), atol=2e-4)
 
 
-@pytest.mark.parametrize("shape", [(32, 64), (8, 16, 24)])
-def test_grey_images_and_volumes_train_and_the_model_file_is_enough(shape, network, tmp_path):
+@pytest.mark.parametrize(("shape", "patch"), [((32, 64), 10), ((8, 16, 24), 16)])
+def test_grey_images_and_volumes_train_and_the_model_file_is_enough(shape, patch, network, tmp_path):
     masks = [np.roll(np.indices(shape)[-1] * 2 // shape[-1], shape[-1] // 2 * i, -1) for i in range(4)]
     images = [np.uint8(40 + 160 * mask) for mask in masks]
-    segmenter = Segmenter(stages=1, samples=100, features={"dinov2": {"weights": str(network)}}).fit(
-        images, masks
-    )
+    segmenter = Segmenter(
+        stages=1, samples=100, features={"dinov2": {"weights": str(network), "patch": patch}}
+    ).fit(images, masks)
     save(segmenter.model_, tmp_path / "model")
     assert str(network).encode() not in (tmp_path / "model").read_bytes()
     assert (predict(load(tmp_path / "model"), images[1][..., None]).argmax(-1) == masks[1]).mean() > 0.95
@@ -67,3 +71,13 @@ def test_missing_or_foreign_weights_get_a_message(tmp_path, monkeypatch):
     save_file({"x": np.zeros(1)}, tmp_path / "model.safetensors")
     with pytest.raises(InputError, match="not the weights of DINOv2"):
         with_weights(Dinov2(str(tmp_path)))
+
+
+@pytest.mark.parametrize(("width", "patch"), [(4, 10), (40, 16)])
+def test_thin_classes_get_smaller_patches(width, patch):
+    mask = np.tile(np.arange(200) % 100 < width, (20, 1)).astype(int)
+    dataset = Dataset(
+        Coding.of_values("ab", [0, 1]), [from_arrays("", np.uint8(200 * mask)[..., None], mask)], []
+    )
+    design = Survey.of(dataset).design(dataset, Recipe({"dinov2": {"patch": "auto"}}))
+    assert design.features[0].patch == patch

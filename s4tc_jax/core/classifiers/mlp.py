@@ -35,5 +35,4 @@ class Mlp(Descent):
             hidden = jax.nn.relu(biased(total, params["hidden_bias"]))
             return biased(times(hidden, params["weights"]), params["bias"])
 
-        weights = params["hidden_weights"]
-        return features.project_through(lambda values, columns: times(values, weights[columns]), head)
+        return features.through(params["hidden_weights"], head)

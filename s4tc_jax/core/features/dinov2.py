@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from s4tc_jax.core import checks
 from s4tc_jax.core.layout import Layout
 from s4tc_jax.core.parts import FeatureSet
 from s4tc_jax.core.pyramid import Params, Probe
@@ -25,19 +26,21 @@ class Dinov2(FeatureSet):
     cached = True
 
     def __post_init__(self) -> None:
-        if self.patch not in (4, 8, 16):
-            raise InputError(f"features.dinov2.patch must be 4, 8 or 16, not {self.patch!r}")
+        checks.whole("features.dinov2.patch", self.patch, 4, 16)
 
     def probes(self, layout: Layout, params: Params) -> list[Probe]:
         if layout.ndim == 1 or layout.channels not in (1, 3):
             raise InputError("dinov2 features need grey or colour images or volumes; use features=local")
-        level = min(max(self.patch, layout.grid), layout.coarsest)
+        level = min(max(2 ** (self.patch.bit_length() - 1), layout.grid), layout.coarsest)
+        density = level / self.patch if level < self.patch < 2 * level else 1  # patches to a cell's side
         across = int(np.argmax(layout.aspect))  # a volume is sliced across its thickest axis
 
         def of_slice(image: Array, strides: tuple[int, ...]) -> Array:
-            size = [PATCH * n // stride for n, stride in zip(image.shape, strides, strict=False)]
+            cells = [n // stride for n, stride in zip(image.shape, strides, strict=False)]
+            size = [PATCH * round(n * density) for n in cells]
             pixels = jax.image.resize(image[..., : layout.channels], (*size, layout.channels), "linear")
-            return patch_features(params, (pixels - MEAN) / DEVIATION)
+            patches = patch_features(params, (pixels - MEAN) / DEVIATION)
+            return jax.image.resize(patches, (*cells, patches.shape[-1]), "cubic")
 
         def describe(image: Array) -> Array:
             strides = layout.strides(level)

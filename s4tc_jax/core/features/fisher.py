@@ -35,7 +35,10 @@ def _windows(field: Array, layout: Layout, level: int, offsets: Sequence[int]) -
     down, across = np.floor_divide(layout.strides(STEP), layout.strides(level))
     padded = jax.lax.optimization_barrier(jnp.pad(field, [(margin, margin)] * 2 + [(0, 0)], "symmetric"))
     starts = [(margin + y, margin + x) for y in offsets for x in offsets]
-    parts = [jax.lax.slice(padded, (y, x, 0), (y + rows, x + columns, field.shape[2]), (down, across, 1)) for y, x in starts]
+    parts = [
+        jax.lax.slice(padded, (y, x, 0), (y + rows, x + columns, field.shape[2]), (down, across, 1))
+        for y, x in starts
+    ]
     return jax.lax.optimization_barrier(jnp.concatenate(parts, -1))
 
 
@@ -44,7 +47,12 @@ def _gradients(colours: Array, layout: Layout) -> Descriptors:
     fine = pool(directions(colours[..., :1])[:, :, 0], layout, 1, 2)
     coarse = directions(pool(colours[..., :1], layout, 1, 2))[:, :, 0]
     sizes = [
-        _windows(blur(field, [0.45 * side] * 2), layout, 2, [(2 * i - 3) * side // 2 + (side == 1) for i in range(4)])
+        _windows(
+            blur(field, [0.45 * side] * 2),
+            layout,
+            2,
+            [(2 * i - 3) * side // 2 + (side == 1) for i in range(4)],
+        )
         for field, side in [(fine, 1), (fine, 2), (coarse, 4)]
     ]
     counts = jnp.maximum(jnp.stack(sizes, 2), 0)
@@ -90,7 +98,12 @@ def _mixture(points: np.ndarray, components: int, words: int) -> dict[str, np.nd
     variances, axes = (each[..., ::-1][..., :components] for each in np.linalg.eigh(np.cov(points.T)))
     floor = 0.02 * variances.mean() + 1e-6
     mixture = GaussianMixture(
-        words, covariance_type="diag", reg_covar=floor, max_iter=15, init_params="random_from_data", random_state=0
+        words,
+        covariance_type="diag",
+        reg_covar=floor,
+        max_iter=15,
+        init_params="random_from_data",
+        random_state=0,
     )
     with warnings.catch_warnings(action="ignore"):  # it need not converge
         mixture.fit((points - points.mean(0)) @ axes)
@@ -114,7 +127,9 @@ def fisher_vectors(
     constant = jnp.log(shares) - 0.5 * (means**2 / variances + jnp.log(variances)).sum(1)
     likelihood = biased(times(powers, jnp.concatenate([means / variances, -0.5 / variances], 1).T), constant)
     # The floor keeps denormal numbers, which are slow, out of the product.
-    belonging = jax.nn.softmax(jnp.maximum(likelihood - likelihood.max(-1, keepdims=True), -30)) / points.shape[1]
+    belonging = (
+        jax.nn.softmax(jnp.maximum(likelihood - likelihood.max(-1, keepdims=True), -30)) / points.shape[1]
+    )
     first, second = jnp.split(times(belonging.swapaxes(1, 2), powers), 2, -1)
     mass, means, variances = belonging.sum(1)[..., None], means[None], variances[None]
     by_mean = (first - means * mass) * jax.lax.rsqrt(variances)
@@ -146,10 +161,14 @@ class Fisher(FeatureSet):
         high, wide = np.floor_divide(layout.strides(level), layout.strides(STEP))
 
         def encode(kind: str, image: Array) -> Array:
-            axes, bias, *mixture = (params[f"{kind}.{n}"] for n in ("axes", "bias", "means", "variances", "shares"))
+            axes, bias, *mixture = (
+                params[f"{kind}.{n}"] for n in ("axes", "bias", "means", "variances", "shares")
+            )
             points = biased(times(_described(kind, layout, image), axes), bias)
             rows, columns = len(points) // high, points.shape[1] // wide
-            by_cell = points.reshape(rows, high, columns, -1).swapaxes(1, 2).reshape(rows * columns, -1, len(bias))
+            by_cell = (
+                points.reshape(rows, high, columns, -1).swapaxes(1, 2).reshape(rows * columns, -1, len(bias))
+            )
             vectors = fisher_vectors(by_cell, *mixture).reshape(rows, columns, -1)
             pooled = blur(vectors, layout.in_cells(self.sigma, level))
             roots = pooled * jax.lax.rsqrt(abs(pooled) + 1e-6)

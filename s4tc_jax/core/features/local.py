@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations_with_replacement
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -15,6 +16,7 @@ from s4tc_jax.core.gaussian import blur, derivatives
 from s4tc_jax.core.jet import terms
 from s4tc_jax.core.layout import Layout
 from s4tc_jax.core.parts import FeatureSet
+from s4tc_jax.core.planes import interleaved, planes
 from s4tc_jax.core.pyramid import Params, Probe, by_level, octaves, pool
 
 
@@ -32,15 +34,17 @@ def _invariants(tensor: list[Array], ndim: int) -> tuple[Array, Array]:
 def _shape(field: Array, sigmas: tuple[float, ...]) -> Array:
     """The second-order jet, and measures of edges and ridges that do not change when the image turns."""
     ndim = len(sigmas)
-    jet = derivatives(field, sigmas, terms(ndim, 2))
+    jet = derivatives(planes(field), sigmas, terms(ndim, 2))
     slopes, (curvature, anisotropy) = jet[1 : 1 + ndim], _invariants(jet[1 + ndim :], ndim)
     ridges = [jnp.maximum(anisotropy + sign * curvature, 0) for sign in (1, -1)]
     products = [a * b for a, b in combinations_with_replacement(slopes, 2)]
-    nearby = blur(jnp.concatenate(ridges + products, -1), [1.5 * sigma for sigma in sigmas])
-    dark, bright, *structure = jnp.split(nearby, 2 + len(products), -1)
+    nearby = blur(
+        jnp.concatenate(jax.lax.optimization_barrier(ridges + products)), [1.5 * sigma for sigma in sigmas]
+    )
+    dark, bright, *structure = jnp.split(nearby, 2 + len(products))
     energy, spread = _invariants(structure, ndim)
     edges = [jnp.sqrt(jnp.maximum(energy, 0) + 1e-8), spread / (energy + 1e-4)]
-    return jnp.concatenate([*jet, _length(slopes), anisotropy, dark, bright, *edges], -1)
+    return interleaved([*jet, _length(slopes), anisotropy, dark, bright, *edges])
 
 
 def _discriminants(means: np.ndarray, scatter: np.ndarray) -> np.ndarray:
@@ -84,11 +88,12 @@ class Local(FeatureSet):
 
             def energy(image: Array) -> Array:
                 powers = terms(layout.ndim, 1)
-                field = principal(image)
+                field = planes(principal(image))
                 smooth, *slopes = derivatives(field, layout.in_cells(sigma, reads), powers)
-                power = pool(jnp.concatenate([field - smooth, *slopes], -1) ** 2, layout, reads, level)
+                squares = jnp.concatenate([field - smooth, *slopes]) ** 2
+                power = jax.vmap(lambda plane: pool(plane, layout, reads, level))(squares)
                 window = layout.in_cells(max(2 * sigma, level), level)
-                return jnp.sqrt(jnp.maximum(blur(power, window), 0) + 1e-6)
+                return interleaved([jnp.sqrt(jnp.maximum(blur(power, window), 0) + 1e-6)])
 
             return Probe(energy, reads, level, 4 * max(2 * sigma, level))
 
