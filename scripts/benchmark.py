@@ -1,45 +1,75 @@
-"""Speed beside the peers, in one run with the same threads. It needs neither data, Hydra nor wandb."""
+"""Speed beside the peers, in one run with the same threads. It needs neither Hydra nor wandb."""
 
 import argparse
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import cv2
 import jax
 import numpy as np
+from matplotlib.figure import Figure
 from measuring import Timing, hardware, header, row, timed
-from peers import basic_features, dense_crf, fit_forest, forest_labels
+from peers import basic_features, dense_crf, fit_forest, forest_labels, forest_scores
 from scipy import ndimage
 from scipy.special import expit, softmax
 from sklearn.kernel_approximation import AdditiveChi2Sampler
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from s4tc_jax import Segmenter, predict, taylor_jet
+from s4tc_jax import Model, predict, taylor_jet
 from s4tc_jax.core.classifiers.intersection import Intersection
 from s4tc_jax.core.features.local import Local
 from s4tc_jax.core.gaussian import kernel
 from s4tc_jax.core.jet import terms
 from s4tc_jax.core.layout import Layout
+from s4tc_jax.core.metrics import scores
 from s4tc_jax.core.projection import Features
 from s4tc_jax.host.allocator import keep_freed_memory
 from s4tc_jax.host.bayes.simulation import regions
 from s4tc_jax.host.dataset import Dataset, from_arrays
+from s4tc_jax.host.datasets import folder
 from s4tc_jax.host.files.coding import Coding
+from s4tc_jax.host.labelling import Labeller
 from s4tc_jax.host.reader import read
 from s4tc_jax.host.recipe import Recipe
+from s4tc_jax.host.scoring import score
 from s4tc_jax.host.survey import Survey
 from s4tc_jax.host.training import train
 
 RANDOM = np.random.default_rng(0)
+RATIOS: dict[str, float] = {}
+# conf/preset/refine.yaml, on fewer samples.
+REFINER = Recipe(
+    {"given": {}, "local": {"scales": 2, "components": 3}},
+    {"kind": "guided", "order": 1, "scales": 8, "finest": 8, "sigmas": [8, 32]},
+    stages=2,
+    grid=4,
+    samples=2000,
+)
 
 
-def compare(work: str, ours: Timing, peer: str, seconds: float, note: str = "") -> None:
+def compare(work: str, ours: Timing, name: str, peer: Timing, note: str = "", scale: float = 1) -> None:
+    RATIOS[f"{work}: {name}"] = ratio = scale * peer.median / ours.median
     compiling = max(ours.first - ours.median, 0.0)
-    row(
-        work, f"{1e3 * ours.median:.0f}", compiling, peer, f"{1e3 * seconds:.0f}", seconds / ours.median, note
-    )
+    costs = [[round(1e3 * side.median), round(side.megabytes)] for side in (ours, peer)]
+    row(work, *costs[0], compiling, name, *costs[1], f"{ratio:.3g}", note)
+
+
+def plot(path: Path) -> None:
+    figure = Figure((8, 0.35 * len(RATIOS) + 0.8), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(list(RATIOS), np.subtract(list(RATIOS.values()), 1), left=1)
+    axes.bar_label(bars, [f"{ratio:.3g}×" for ratio in RATIOS.values()], padding=3)
+    axes.set(xscale="log", xlabel="times faster than the peer", xlim=(0.1, 3 * max(RATIOS.values())))
+    axes.invert_yaxis()
+    figure.savefig(path, dpi=110)
+
+
+def trained(dataset: Dataset, recipe: Recipe) -> Model:
+    return train(dataset, Survey.of(dataset), recipe).model
 
 
 def opencv_term(field: np.ndarray, sigma: int, power: tuple[int, ...]) -> np.ndarray:
@@ -54,54 +84,59 @@ def scipy_term(field: np.ndarray, sigma: int, power: tuple[int, ...]) -> np.ndar
 def jet(shape: tuple[int, ...], scales: int, peers: dict[str, Callable], floor: bool = False) -> None:
     """The peers cut their filters at 4σ, as they do by default, which accounts for the difference."""
     field, powers = RANDOM.random(shape, np.float32), terms(len(shape) - 1, 2)
-    ours = timed(partial(taylor_jet, jax.device_put(field), 2, scales))
+    ours = timed(partial(taylor_jet, jax.device_put(field), 2, scales), 7 if floor else 3)
     work, result = f"jet, {'×'.join(map(str, shape))}, {scales} scales", np.asarray(ours.result)
     for name, term in peers.items():
         peer = timed(lambda term=term: [[term(field, 2**s, p) for p in powers] for s in range(scales)], 0)
-        gap = max(
-            abs(own - result[..., s, t, :]).max()
-            for s, row in enumerate(peer.result)
-            for t, own in enumerate(row)
-        )
+        pairs = np.ndindex(scales, len(powers))
+        gap = max(abs(peer.result[s][t] - result[..., s, t, :]).max() for s, t in pairs)
         compare(
-            work,
-            ours,
-            name,
-            peer.median,
-            f"differ by {gap:.0e}; {1e9 * ours.median / result.size:.1f} ns a value",
+            work, ours, name, peer, f"differ by {gap:.0e}; {1e9 * ours.median / result.size:.1f} ns a value"
         )
     if floor:
         fill = jax.jit(lambda value: jax.numpy.full(result.shape, value))
-        compare(work, ours, "writing the output", timed(partial(fill, 1.0)).median)
+        compare(work, ours, "writing the output", timed(partial(fill, 1.0)))
 
 
 def features() -> None:
     image = RANDOM.integers(256, size=(512, 512, 1), dtype=np.uint8)
     values, params = jax.device_put((np.float32(image / 255), {"axes": np.ones((1, 1), np.float32)}))
-    ours = timed(partial(read, Local(), Layout((1, 1), 1, 2), params, values, 1))
-    peer = timed(partial(basic_features, image), 3)
+    ours = timed(partial(read, Local(), Layout((1, 1), 1, 2), params, values, 1), 15)
+    peer = timed(partial(basic_features, image))
     counts = sum(block.values.shape[-1] for block in ours.result), peer.result.shape[-1]
-    note = f"{counts[0]} features against {counts[1]}; our wide ones lie on coarser grids"
-    compare("default features, 512×512", ours, "scikit-image", peer.median, note)
+    note = f"the ratio is per feature: {counts[0]} against {counts[1]}; our wide ones lie on coarser grids"
+    compare("default features, 512×512", ours, "scikit-image", peer, note, counts[0] / counts[1])
 
 
-def prediction() -> None:
-    """A membrane-like pattern stands in for micrographs."""
+def membranes() -> Dataset:
+    """A pattern that stands in for micrographs."""
     masks = [
-        np.uint8(abs(ndimage.gaussian_filter(RANDOM.normal(size=(512, 512)), 8)) > 0.01) for _ in range(4)
+        np.int16(abs(ndimage.gaussian_filter(RANDOM.normal(size=(512, 512)), 8)) > 0.01) for _ in range(6)
     ]
     images = [np.uint8(40 * mask + RANDOM.integers(40, 200, mask.shape))[..., None] for mask in masks]
-    segmenter = Segmenter().fit(images[1:], masks[1:])
-    forest = fit_forest([from_arrays("", *pair) for pair in zip(images[1:], masks[1:], strict=True)])
-    ours = timed(partial(predict, segmenter.model_, jax.device_put(images[0])))
-    peer = timed(partial(forest_labels, forest, images[0]), 2)
-    right = [np.mean(labels == masks[0]) for labels in (ours.result.argmax(-1), peer.result)]
+    examples = [from_arrays(str(i), *pair) for i, pair in enumerate(zip(images, masks, strict=True))]
+    return Dataset(Coding.of_values("01", [0, 1]), examples, [])
+
+
+def prediction(isbi: Path | None) -> None:
+    """The last third of the slices are scored."""
+    dataset = folder.load(isbi)[0] if isbi else membranes()
+    slices = sorted(dataset.train + dataset.test, key=lambda example: example.name)
+    dataset = replace(dataset, train=slices[: 2 * len(slices) // 3], test=slices[2 * len(slices) // 3 :])
+    model, forest, image = trained(dataset, Recipe()), fit_forest(dataset.train), slices[-1].input().values
+    ours = timed(partial(predict, model, jax.device_put(image)), 9)
+    peer = timed(partial(forest_labels, forest, image))
+    both = (
+        scores(score(Labeller(model), dataset).confusions[-1], dataset.names),
+        forest_scores(forest, dataset),
+    )
+    note = "Dice {:.1f} against {:.1f}".format(*(each["classes"]["0"]["dice"] for each in both))
     compare(
-        "default model, 512×512 grey",
+        f"default model, 512×512 {'ISBI 2012' if isbi else 'generated'}",
         ours,
         "scikit-image, forest",
-        peer.median,
-        "right: {:.1%}, {:.1%}".format(*right),
+        peer,
+        note,
     )
 
 
@@ -116,13 +151,12 @@ def refining() -> None:
     (image, truth, given), *rest = (example() for _ in range(7))
     examples = [from_arrays("", values, labels, given=posterior) for values, labels, posterior in rest]
     dataset = Dataset(Coding.of_values(map(str, range(21)), range(21)), examples, [])
-    recipe = Recipe({"given": {}, "local": {"scales": 2, "components": 3}}, stages=2, grid=2, samples=2000)
-    model = train(dataset, Survey.of(dataset), recipe).model
-    ours = timed(partial(predict, model, *jax.device_put((image, given))))
-    peer = timed(partial(dense_crf, image, given), 3)
+    ours = timed(partial(predict, trained(dataset, REFINER), *jax.device_put((image, given))), 15)
+    peer = timed(partial(dense_crf, image, given))
     right = [np.mean(posterior.argmax(-1) == truth) for posterior in (ours.result, peer.result)]
-    note = "`features=given stages=2 grid=2`; right: {:.1%}, {:.1%}".format(*right)
-    compare("refining 213×320×21", ours, "DenseCRF", peer.median, note)
+    compare(
+        "`preset=refine`, 213×320×21", ours, "DenseCRF", peer, "{:.1%} right against {:.1%}".format(*right)
+    )
 
 
 def fitting(rows: int = 10_500, width: int = 955, classes: int = 21) -> None:
@@ -142,8 +176,8 @@ def fitting(rows: int = 10_500, width: int = 955, classes: int = 21) -> None:
         classifier.logits(ours.result, Features.table(table[rows:])).argmax(1),
         pipeline.predict(expit(table[rows:])),
     )
-    note = "right: {:.1%}, {:.1%}".format(*(np.mean(guess == labels[rows:]) for guess in guesses))
-    compare(f"fitting {rows:,}×{width}, {classes} classes", ours, "scikit-learn", peer.median, note)
+    note = "{:.1%} right against {:.1%}".format(*(np.mean(guess == labels[rows:]) for guess in guesses))
+    compare(f"fitting {rows:,}×{width}, {classes} classes", ours, "scikit-learn", peer, note)
 
 
 WORKS = {
@@ -159,10 +193,14 @@ WORKS = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--works", nargs="+", choices=WORKS, default=WORKS)
+    parser.add_argument("--isbi", type=Path, help="ISBI 2012's images/ and labels/; all else is generated")
+    parser.add_argument("--plot", type=Path, help="a picture of the ratios to write")
     options = parser.parse_args()
     keep_freed_memory()  # as the commands do; the peers gain from it too
     cv2.setNumThreads(len(os.sched_getaffinity(0)))
     print(hardware())
-    header("work", "ours, ms", "compiling, s", "peer", "peer, ms", "times faster", "note")
+    header("work", "ms", "MB", "compiling, s", "peer", "its ms", "its MB", "times faster", "note")
     for chosen in options.works:
-        WORKS[chosen]()
+        WORKS[chosen](*[options.isbi] * (chosen == "prediction"))
+    if options.plot:
+        plot(options.plot)

@@ -1,5 +1,6 @@
-"""What the benchmarks share: timing, peak memory, and rows of Markdown."""
+"""What the benchmarks share: timing, peak memory (on Linux), and rows of Markdown."""
 
+import ctypes
 import os
 import platform
 import re
@@ -18,6 +19,7 @@ class Timing(NamedTuple):
     result: Any
     first: float  # seconds, with any compilation
     median: float
+    megabytes: float  # the most that the process grew by, with any compilation
 
 
 class Cost(NamedTuple):
@@ -32,15 +34,23 @@ def hardware() -> str:
     return f"{name}, {cores} core(s), JAX {jax.__version__} on {jax.devices()[0].device_kind}"
 
 
+def _megabytes(field: str, status: str | None = None) -> float:
+    return (
+        int(re.search(rf"{field}:\s*(\d+)", status or Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
+    )
+
+
 def timed(work: Callable[[], Any], repeats: int = 5) -> Timing:
     """With no repeats the one run is the median, for peers that are slow and compile nothing."""
-    seconds = []
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    seconds, before = [], _megabytes("VmRSS")
     for _ in range(1 + repeats):
         result = None
         start = time.perf_counter()
         result = jax.block_until_ready(work())
         seconds.append(time.perf_counter() - start)
-    return Timing(result, seconds[0], statistics.median(seconds[1:] or seconds))
+    return Timing(result, seconds[0], statistics.median(seconds[1:] or seconds), _megabytes("VmHWM") - before)
 
 
 def s4tc(*arguments: object) -> Cost:
@@ -52,7 +62,7 @@ def s4tc(*arguments: object) -> Cost:
     )
     if done.returncode:
         sys.exit(done.stderr)
-    return Cost(time.perf_counter() - start, int(re.search(r"VmHWM:\s*(\d+)", done.stdout)[1]) * 1024 / 1e9)
+    return Cost(time.perf_counter() - start, _megabytes("VmHWM", done.stdout) / 1e3)
 
 
 def row(*cells: object) -> None:

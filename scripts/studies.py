@@ -45,7 +45,7 @@ def kept(path: Path, measure: Callable[[], Any]) -> Any:
 
 
 def msrc_without_test(root: Path) -> Dataset:
-    """Every third training or validation image is scored, since the 59 validation images alone are too few."""
+    """Every third training or validation image is scored, since the 59 for validation are too few."""
     (dataset,) = msrc.load(root)
     return replace(dataset, train=[e for i, e in enumerate(dataset.train) if i % 3], test=dataset.train[::3])
 

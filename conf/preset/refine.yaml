@@ -5,8 +5,8 @@ defaults:
   - override /context: guided
   - override /classifier: mlp
 
-context: {order: 1, scales: 8, sigmas: [4, 16]}
-classifier: {penalties: [0.001]}
+context: {order: 1, scales: 8, finest: 8, sigmas: [8, 32]}
+classifier: {penalties: [0.001, 0.01]}
 stages: 2
 grid: 4
 samples: auto

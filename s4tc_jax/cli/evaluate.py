@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rich.console import Console
 from rich.table import Table
 
+from s4tc_jax.cli.console import console, figure
 from s4tc_jax.core.metrics import confusion, scores
 from s4tc_jax.errors import InputError
 from s4tc_jax.host.files.census import decide, extend, is_void_255
@@ -89,15 +89,11 @@ def _codings(
 
 
 def _show(result: dict[str, Any]) -> None:
-    def figure(score: float | None) -> str:
-        return "-" if score is None else f"{score:.1f}"
-
     table = Table("class")
     for title in ("pixels", "recall", "IoU", "Dice"):
         table.add_column(title, justify="right")
     for name, one in result["classes"].items():
         table.add_row(name, f"{one['pixels']:,}", *(figure(one[key]) for key in ("recall", "iou", "dice")))
-    console = Console(markup=False, emoji=False, highlight=False)
     console.print(table)
     titles = {"global": "global", "average": "class average", "miou": "mean IoU"}
     console.print("   ".join(f"{title} {figure(result[key])}" for key, title in titles.items()))

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Shaped
 
 from s4tc_jax.core.descent import biased
+from s4tc_jax.core.gaussian import reflected
 from s4tc_jax.core.intensity import Intensity
 from s4tc_jax.core.layout import Layout
 from s4tc_jax.core.parts import Classifier, FeatureSet, Stencil, describe
@@ -148,7 +150,10 @@ def predict(
     if given is not None:
         values = jnp.concatenate([values, jnp.asarray(given, jnp.float32)], -1)
     margins = layout.padding(image.shape[:-1])
-    values = jnp.pad(values, [*margins, (0, 0)], "symmetric")
+    for axis, (before, after) in enumerate(margins):
+        if before or after:  # one gather is quicker than jnp.pad's reflections
+            index = reflected(np.arange(-before, image.shape[axis] + after), image.shape[axis])
+            values = jnp.take(jax.lax.optimization_barrier(values), index, axis, mode="clip")
 
     pairs = zip(design.features, model.features, strict=True)
     blocks = {part: run(part.probes(layout, params), values, layout, 1) for part, params in pairs}

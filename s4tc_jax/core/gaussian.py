@@ -53,7 +53,7 @@ def along(matrix: np.ndarray, field: Array, axis: int) -> Array:
 
 
 def _banded(size: int, axis: int, sigma: float, radius: int) -> AxisFilter:
-    """Cuts the axis into overlapping runs, which one product filters where they lie, with no transposition."""
+    """Cuts the axis into overlapping runs, which one matrix product filters where they lie."""
     index = reflected(np.add.outer(np.arange(0, size, RUN), np.arange(-radius, RUN + radius)), size)
 
     def synthesise(field: Array, order: int) -> Array:

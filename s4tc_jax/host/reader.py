@@ -19,7 +19,7 @@ from s4tc_jax.core.pyramid import Block, Params, Probe, run
 from s4tc_jax.host.cache import digest, remembered
 
 PIECE_VALUES = 2**27  # the features of one piece; its working memory is a few times that
-CLASSIFIER_WIDTH = 64  # a guess at the values that a classifier holds for each cell
+CLASSIFIER_WIDTH = 64  # room for the values that a classifier holds for each cell
 
 
 def _probes(part: Any, layout: Layout, params: Params | None) -> list[Probe]:

@@ -32,7 +32,7 @@ def test_stripes_differ_by_direction_whatever_their_phase_and_black_stays_finite
 
     layout, part = Layout((1, 1), 1, 2), Fisher(words=1)
     noise = np.random.default_rng(0).normal(0, 0.02, (3, 64, 64, 1))
-    images = np.float32([stripes(0), stripes(2), stripes(0).swapaxes(0, 1)] + noise)
+    images = np.float32(noise + np.stack([stripes(0), stripes(2), stripes(0).swapaxes(0, 1)]))
     gradients, _ = part.probes(layout, part.fit(layout, [(image, None) for image in images]))
     first, shifted, turned, black = (
         jax.jit(gradients.apply)(image)[2, 2] for image in [*images, 0 * images[0]]

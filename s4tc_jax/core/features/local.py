@@ -8,8 +8,8 @@ from itertools import combinations_with_replacement
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy  # its modules load on first use
 from jaxtyping import Array
-from scipy.linalg import eigh
 
 from s4tc_jax.core import checks
 from s4tc_jax.core.gaussian import blur, derivatives
@@ -50,7 +50,7 @@ def _shape(field: Array, sigmas: tuple[float, ...]) -> Array:
 def _discriminants(means: np.ndarray, scatter: np.ndarray) -> np.ndarray:
     """Fisher's directions, the best first."""
     ridge = (1e-3 * scatter.trace() / len(scatter) + 1e-12) * np.eye(len(scatter))
-    return eigh(np.cov(means.T, bias=True), scatter + ridge)[1][:, ::-1][:, : len(means) - 1]
+    return scipy.linalg.eigh(np.cov(means.T, bias=True), scatter + ridge)[1][:, ::-1][:, : len(means) - 1]
 
 
 @dataclass(frozen=True)

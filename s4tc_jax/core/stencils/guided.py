@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from s4tc_jax.core import checks
 from s4tc_jax.core.gaussian import blur
 from s4tc_jax.core.layout import Layout
-from s4tc_jax.core.pyramid import Probe, pool, spread
+from s4tc_jax.core.pyramid import Probe, octaves, pool, spread
 from s4tc_jax.core.stencils.jet import Jet
 
 GUIDES = 3  # more channels than this guide by their mean
@@ -51,12 +51,14 @@ def guided_filter(
 class Guided(Jet):
     sigmas: tuple[float, ...] = (4, 16)
     flat: float = 0.03  # contrast below this, on a scale of 0 to 1, is no edge
+    finest: int = 1  # the jet leaves out every σ below this, which a coarse grid hardly carries
     guided = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.numbers("context.sigmas", self.sigmas, 1, 64)
         checks.number("context.flat", self.flat, 1e-3, 1)
+        checks.whole("context.finest", self.finest, 1)
 
     def probes(self, layout: Layout) -> list[Probe]:
         def of_posterior(probe: Probe) -> Probe:
@@ -72,4 +74,5 @@ class Guided(Jet):
         edges = [
             Probe(partial(filtered, sigma), layout.grid, layout.grid, 6 * sigma) for sigma in self.sigmas
         ]
-        return [*map(of_posterior, super().probes(layout)), *edges]
+        jet = zip(octaves(self.scales), super().probes(layout), strict=True)
+        return [*(of_posterior(probe) for sigma, probe in jet if sigma >= self.finest), *edges]

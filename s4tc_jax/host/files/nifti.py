@@ -1,10 +1,9 @@
-"""NIfTI volumes, kept in the order of their stored voxels."""
+"""NIfTI volumes, kept in the order of their stored voxels. nibabel is slow to import, so it waits for one."""
 
 import math
 from pathlib import Path
 from typing import Any
 
-import nibabel
 import numpy as np
 
 from s4tc_jax.errors import InputError
@@ -14,6 +13,8 @@ SLAB = 1 << 20
 
 
 def read_nifti(path: Path) -> Stored:
+    import nibabel
+
     file: Any = nibabel.load(path, mmap=False, keep_file_open=True)
     check_size(path, file.shape)
     voxels = file.dataobj.reshape((math.prod(file.shape),))
@@ -30,6 +31,8 @@ def read_nifti(path: Path) -> Stored:
 
 
 def write_nifti(path: Path, values: np.ndarray, like: Any) -> None:
+    import nibabel
+
     header = like.copy()
     header.set_data_dtype(values.dtype)
     header.set_intent("label")
@@ -40,6 +43,8 @@ def write_nifti(path: Path, values: np.ndarray, like: Any) -> None:
 
 def check_orientation(first: Path, second: Path) -> None:
     """Equal shapes do not make voxels correspond: one file may be stored flipped or transposed."""
+    import nibabel
+
     files: list[Any] = [nibabel.load(path) for path in (first, second)]
     one, other = ("".join(map(str, nibabel.aff2axcodes(file.affine))) for file in files)
     if one != other:

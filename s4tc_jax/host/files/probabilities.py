@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage, special
+import scipy  # its modules load on first use
 
 from s4tc_jax.errors import InputError
 from s4tc_jax.host.files.formats import read_stored
@@ -35,7 +35,7 @@ def read_probabilities(
     resized = np.empty((*space, values.shape[-1]), np.float32)
     zoom = np.divide(space, values.shape[:-1])
     for channel in range(values.shape[-1]):
-        ndimage.zoom(
+        scipy.ndimage.zoom(
             values[..., channel], zoom, resized[..., channel], order=1, mode="nearest", grid_mode=True
         )
     return resized
@@ -87,8 +87,8 @@ def as_posterior(values: np.ndarray, logits: bool, source: Path | str = "the giv
         if values.shape[-1] > 1 and not are_logits([values]) and (abs(values.sum(-1) - 1) < 0.01).all():
             raise InputError(f"{source}: holds probabilities, but the model was trained on logits")
         if values.shape[-1] == 1:
-            return special.expit(np.concatenate([-values, values], -1))
-        return special.softmax(values, -1)
+            return scipy.special.expit(np.concatenate([-values, values], -1))
+        return scipy.special.softmax(values, -1)
     if are_logits([values]):
         raise InputError(
             f"{source}: holds values from {values.min():g} to {values.max():g}, but the model was trained on "
