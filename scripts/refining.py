@@ -23,10 +23,10 @@ from s4tc_jax.host.survey import Survey
 from s4tc_jax.host.training_set import TrainingSet, quietly
 
 FIRST = {
-    "weak": "data=folder features.coordinates=null stages=1 grid=2",
+    "weak": "data={} stages=1 folds=3 unseen=1 prior=0.8",
     "strong": "data=folder preset=pretrained features.local=null stages=1",
 }
-REFINER = "data=folder features=given preset=refine"
+REFINER = "data=folder preset=refine seed=1"  # so that its folds are not the first stage's
 CRF = {
     "weight": [0.25, 0.5, 1, 2, 4, 8, 16, 32],
     "reach": [5, 10, 20, 40, 80, 160],
@@ -53,7 +53,10 @@ def write_probabilities(dataset: Dataset, overrides: str, folder: Path, features
 def with_first_stage(name: str, first: str, data: Path, out: Path) -> Dataset:
     (dataset,), folder = load_splits({"kind": name, "root": data / name}), out / f"{name}-{first}"
     dataset = replace(dataset, train=[example for example in dataset.train if example.labels().max() >= 0])
-    kept(folder / "written.json", partial(write_probabilities, dataset, FIRST[first], folder, out / "cache"))
+    kept(
+        folder / "written.json",
+        partial(write_probabilities, dataset, FIRST[first].format(name), folder, out / "cache"),
+    )
 
     def joined(example: Example) -> Example:
         path = folder / f"{example.name}.npy"

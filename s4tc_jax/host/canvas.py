@@ -18,7 +18,7 @@ from s4tc_jax.host.dataset import Input
 from s4tc_jax.host.prepare import checked, normalise_into, resampled, slabs, source_positions, working_space
 from s4tc_jax.host.reader import Reader, halos, read
 from s4tc_jax.host.shelf import Shelf, Slot
-from s4tc_jax.host.tiles import Box, Tile, cells, tiles, widened
+from s4tc_jax.host.tiles import Box, Tile, cells, widened
 
 CHUNK = 256  # pixels sampled at once, so that any number shares one program
 
@@ -66,7 +66,7 @@ class Canvas:
         margins = self.layout.padding(self._working)
         self._corner = np.array([before for before, _ in margins])
         self._padded = tuple(size + sum(margin) for size, margin in zip(self._working, margins, strict=True))
-        self.tiles = tiles(self._padded, self.layout, reader.halo, reader.pixels)
+        self.tiles = reader.tiles(self._padded)
         self._resident = len(self.tiles) == 1 and (
             keep or shelf.claim_device(reader.kept_bytes(self._padded))
         )

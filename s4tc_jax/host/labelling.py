@@ -14,7 +14,8 @@ from s4tc_jax.host.shelf import Shelf
 
 class Labeller:
     def __init__(self, model: Model, cache: Path | None = None, pixels: int | None = None) -> None:
-        self.model, self._reader = model, Reader(model.design, model.features, cache, pixels)
+        widest = sum(len(stage.mean) for stage in model.stages[:2])
+        self.model, self._reader = model, Reader(model.design, model.features, cache, pixels, widest)
 
     def stages(self, source: Input) -> Iterator[Canvas]:
         """The same canvas after each stage."""

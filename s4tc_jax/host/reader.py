@@ -17,6 +17,7 @@ from s4tc_jax.core.layout import Layout
 from s4tc_jax.core.parts import FeatureSet, Stencil
 from s4tc_jax.core.pyramid import Block, Params, Probe, run
 from s4tc_jax.host.cache import digest, remembered
+from s4tc_jax.host.tiles import Tile, tiles
 
 PIECE_VALUES = 2**27  # the features of one piece; its working memory is a few times that
 CLASSIFIER_WIDTH = 64  # room for the values that a classifier holds for each cell
@@ -54,10 +55,14 @@ class Reader:
         params: Sequence[Params],
         cache_folder: Path | None = None,
         pixels: int | None = None,
+        widest: int | None = None,
     ) -> None:
-        """`pixels` is the most that one piece may have; by default it follows from the number of features."""
+        """`pixels` is the most that one piece may have; by default it follows from the number of features.
+
+        `widest` is a bound on that number, where one is known.
+        """
         self.design, self.layout, self.params = design, design.layout, tuple(params)
-        self._cache_folder, self._pixels = cache_folder, pixels
+        self._cache_folder, self._pixels, self._widest = cache_folder, pixels, widest
         self._program: Callable[..., str] = cache(self._describe_program)
 
     def params_of(self, features: FeatureSet) -> Params:
@@ -116,22 +121,24 @@ class Reader:
             np.dot(cells, [4 * (layout.channels + layout.given), 4 * self.design.field_channels, 2 * slow])
         )
 
-    @cached_property
-    def pixels(self) -> int:
+    def _most_pixels(self, features: float) -> int:
+        """In one piece, with this many features to a pixel."""
         layout = self.layout
-        features = sum(block.values.size for blocks in self._cell.values() for block in blocks)
-        per_pixel = features / math.prod(layout.strides(layout.coarsest)) + 2 * (
-            layout.channels + layout.classes
+        per_pixel = (
+            features + 2 * (layout.channels + layout.classes) + CLASSIFIER_WIDTH / layout.grid**layout.ndim
         )
-        fitting = PIECE_VALUES / (per_pixel + CLASSIFIER_WIDTH / layout.grid**layout.ndim)
         pairs = zip(self.design.features, self.params, strict=True)
         limits = [probe.most_pixels for part, params in pairs for probe in part.probes(layout, params)]
-        return self._pixels or int(min(fitting, *limits))
+        return self._pixels or int(min(PIECE_VALUES / per_pixel, *limits))
 
-    @cached_property
-    def halo(self) -> float:
+    def tiles(self, space: tuple[int, ...]) -> list[Tile]:
+        # Counting the features takes a second, which an image that fits at any rate is spared.
+        if not self._widest or math.prod(space) > (pixels := self._most_pixels(self._widest)):
+            features = sum(block.values.size for blocks in self._cell.values() for block in blocks)
+            pixels = self._most_pixels(features / math.prod(self.layout.strides(self.layout.coarsest)))
         parts = [*zip(self.design.features, self.params, strict=True), (self.design.stencil, None)]
-        return max([0, *(halo for part, own in parts for halo in halos(part, self.layout, own).values())])
+        halo = max([0, *(halo for part, own in parts for halo in halos(part, self.layout, own).values())])
+        return tiles(space, self.layout, halo, pixels)
 
 
 @jax.jit

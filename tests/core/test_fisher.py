@@ -37,7 +37,7 @@ def test_stripes_differ_by_direction_whatever_their_phase_and_black_stays_finite
     first, shifted, turned, black = (
         jax.jit(gradients.apply)(image)[2, 2] for image in [*images, 0 * images[0]]
     )
-    assert np.linalg.norm(first - shifted) < 0.5 * np.linalg.norm(first - turned)
+    assert abs(first[0] - shifted[0]) < 0.1 * abs(first[0] - turned[0])  # the first principal component
     assert np.isfinite(black).all()
 
 
