@@ -19,9 +19,9 @@ BASE = "data=msrc stages=2 unseen=0 folds=3"
 # Each step's overrides are added to those before it.
 STEPS = {
     "the paper's features, classifier and jet": "",
+    "a perceptron": "classifier=mlp classifier.penalties=[0.01]",
     "posteriors made out of sample": "unseen=1",
     "calibration": "prior=0.8",
-    "a perceptron": "classifier=mlp classifier.penalties=[0.01]",
     "Fisher vectors and textons, for stage 1": "features=fisher first_only=[fisher,textons]",
     "guided context, on a 4 px grid": "context=guided context.order=1 context.sigmas=[16,64] grid=4",
 }

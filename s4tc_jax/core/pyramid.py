@@ -67,9 +67,7 @@ def stretch(values: Array, axis: int, ratio: int, margins: bool = False) -> Arra
         for start in range(3)
     )
     position = (np.arange(cells * ratio) + 0.5) / ratio - 0.5
-    offset = (position if margins else position.clip(0, cells - 1)).reshape(cells, ratio) - np.arange(cells)[
-        :, None
-    ]
+    offset = (position if margins else position.clip(0, cells - 1)) - np.arange(cells).repeat(ratio)
     offset = offset.astype(np.float32).reshape((1,) * axis + (cells, ratio) + (1,) * (values.ndim - axis - 1))
     mixed = here + np.maximum(-offset, 0) * (before - here) + np.maximum(offset, 0) * (after - here)
     return barrier(jax.lax.collapse(mixed, axis, axis + 2))
@@ -101,7 +99,7 @@ def sample(
         position = jnp.clip(
             (pixels.astype(jnp.float32) + 0.5) / np.float32(strides) - 0.5, 0, np.float32(last)
         )
-        corners = np.float32(list(itertools.product(*[(0, 1) if n > 1 else (0,) for n in strides[0]])))
+        corners = np.array(list(itertools.product(*[(0, 1) if n > 1 else (0,) for n in strides[0]])), "f4")
         cells = jnp.floor(position)[None] + corners[:, None]
         weights = (1 - abs(cells - position[None])).prod(-1, keepdims=True)
         values = block.values.at[tuple(jnp.unstack(cells.astype(jnp.int32), axis=-1))].get(mode="clip")

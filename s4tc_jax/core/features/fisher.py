@@ -149,7 +149,8 @@ class Fisher(FeatureSet):
 
     def fit(self, layout: Layout, examples: Iterable[tuple[np.ndarray, np.ndarray]]) -> Params:
         layout.require_photo("Fisher", (1, 3))
-        crops, params = _crops(image for image, _ in examples), {}
+        crops = _crops(image for image, _ in examples)
+        params: Params = {}
         for kind, (_, components) in KINDS.items():
             found = np.stack([_described(kind, layout, crop)[::2] for crop in crops])
             mixture = _mixture(found.reshape(-1, found.shape[-1]), components, self.words)
