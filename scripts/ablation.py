@@ -19,11 +19,11 @@ BASE = "data=msrc stages=2 unseen=0 folds=3"
 # Each step's overrides are added to those before it.
 STEPS = {
     "the paper's features, classifier and jet": "",
-    "a perceptron": "classifier=mlp classifier.penalties=[0.01]",
     "posteriors made out of sample": "unseen=1",
     "calibration": "prior=0.8",
     "Fisher vectors and textons, for stage 1": "features=fisher first_only=[fisher,textons]",
     "guided context, on a 4 px grid": "context=guided context.order=1 context.sigmas=[16,64] grid=4",
+    "a perceptron": "classifier=mlp classifier.penalties=[0.01]",
 }
 BEST, PRETRAINED = "data=msrc preset=best", "data=msrc preset=pretrained"
 RATE = 1e-4
@@ -72,5 +72,6 @@ if __name__ == "__main__":
     best, result = trial(split, BEST, out)
     show("+ mirrored and rescaled copies: `preset=best`", result)
     tuned = kept(out / "fine-tuned.json", lambda: figures(fine_tuned(best, split), split, out / "cache"))
-    show("+ fine-tuning through all stages", tuned)
+    show("`preset=best`, fine-tuned through all stages", tuned)
+    show("`preset=best`, with posteriors made in sample", trial(split, f"{BEST} unseen=0", out)[1])
     show("`preset=pretrained`", trial(split, PRETRAINED, out)[1])

@@ -1,0 +1,83 @@
+"""The default device beside the CPU, PyTorch and its own memory, on generated images of MSRC's size.
+
+It needs `torch`, and neither Hydra nor wandb.
+"""
+
+import argparse
+from functools import partial
+
+import jax
+import numpy as np
+import torch
+from measuring import hardware, header, row, timed
+
+from s4tc_jax import Segmenter, predict, taylor_jet
+from s4tc_jax.core.gaussian import kernel, reflected
+from s4tc_jax.core.jet import terms
+from s4tc_jax.host.allocator import keep_freed_memory
+from s4tc_jax.host.bayes.simulation import regions
+
+SPACE, CLASSES, SCALES = (213, 320), 21, 8
+TORCH_DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
+
+
+def torch_filter(planes: torch.Tensor, sigma: int, order: int, axis: int) -> torch.Tensor:
+    """A depthwise convolution, cut at 4σ."""
+    size, radius = planes.shape[axis], 4 * sigma
+    index = torch.tensor(reflected(np.arange(-radius, size + radius), size), device=TORCH_DEVICE)
+    taps = torch.tensor(kernel(sigma, order, radius), dtype=planes.dtype, device=TORCH_DEVICE)
+    weights = taps.reshape((-1, 1) if axis == 2 else (1, -1)).repeat(CLASSES, 1, 1, 1)
+    return torch.nn.functional.conv2d(planes.index_select(axis, index), weights, groups=CLASSES)
+
+
+def torch_jet(planes: torch.Tensor) -> list[torch.Tensor]:
+    jet = []
+    for sigma in (2**scale for scale in range(SCALES)):
+        columns = [torch_filter(planes, sigma, order, 2) for order in range(3)]
+        jet += [torch_filter(columns[down], sigma, across, 3) for down, across in terms(2, 2)]
+    getattr(torch, TORCH_DEVICE).synchronize()
+    return jet
+
+
+def show(work: str, batch: int, seconds: float, found: object = None, expected: object = None) -> None:
+    gap = "" if found is None else f"{abs(np.subtract(found, expected)).max():.0e}"
+    row(work, batch / seconds, gap)
+
+
+def jets(batch: int, random: np.random.Generator) -> None:
+    fields, jet = (
+        random.random((batch, *SPACE, CLASSES), np.float32),
+        partial(taylor_jet, order=2, n_scales=SCALES),
+    )
+    expected = np.asarray(jet(jax.device_put(fields[0], jax.devices("cpu")[0])))
+    ours = timed(partial(jax.jit(jax.vmap(jet)), jax.device_put(fields)))
+    show("jet", batch, ours.median, np.asarray(ours.result[0]), expected)
+    peer = timed(partial(torch_jet, torch.tensor(fields, device=TORCH_DEVICE).movedim(-1, 1).contiguous()), 1)
+    found = np.stack([term[0].movedim(0, -1).cpu().numpy() for term in peer.result], -2)
+    show("jet by PyTorch's convolutions", batch, peer.median, found.reshape(expected.shape), expected)
+    fill = jax.jit(lambda value: jax.numpy.full((batch, *expected.shape), value))
+    show("writing the jet's output", batch, timed(partial(fill, 1.0)).median)
+
+
+def predictions(batch: int, random: np.random.Generator) -> None:
+    masks, colours = (
+        [regions(random, SPACE, CLASSES, 24) for _ in range(6)],
+        random.integers(215, size=(CLASSES, 3)),
+    )
+    images = [np.uint8(colours[mask] + random.integers(40, size=(*SPACE, 3))) for mask in masks]
+    model = Segmenter(samples=500).fit(images, masks).model_
+    expected = np.asarray(predict(*jax.device_put((model, images[0]), jax.devices("cpu")[0])))
+    stack = jax.device_put(np.resize(images, (batch, *SPACE, 3)))
+    ours = timed(partial(jax.jit(jax.vmap(predict, (None, 0))), model, stack))
+    show("`predict`, default model", batch, ours.median, np.asarray(ours.result[0]), expected)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--batch", type=int, default=16, help="a jet takes 275 MB for each image")
+    options = parser.parse_args()
+    keep_freed_memory()
+    print(hardware())
+    header("work", "images a second", "differs from our CPU result by")
+    for work in (jets, predictions):
+        work(options.batch, np.random.default_rng(0))
