@@ -70,8 +70,9 @@ if __name__ == "__main__":
     for name, more in STEPS.items():
         show(f"+ {name}" if more else name, trial(split, settings := f"{settings} {more}", out)[1])
     best, result = trial(split, BEST, out)
-    show("+ mirrored and rescaled copies: `preset=best`", result)
+    show("+ mirrored and rescaled copies, more samples and folds: `preset=best`", result)
     tuned = kept(out / "fine-tuned.json", lambda: figures(fine_tuned(best, split), split, out / "cache"))
     show("`preset=best`, fine-tuned through all stages", tuned)
     show("`preset=best`, with posteriors made in sample", trial(split, f"{BEST} unseen=0", out)[1])
+    show("`preset=best`, unguided", trial(split, f"{BEST} context=jet ~context.sigmas", out)[1])
     show("`preset=pretrained`", trial(split, PRETRAINED, out)[1])

@@ -48,6 +48,7 @@ REFINER = Recipe(
     stages=2,
     grid=4,
     samples=2000,
+    prior=1,
 )
 
 

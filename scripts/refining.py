@@ -27,6 +27,10 @@ FIRST = {
     "strong": "data=folder preset=pretrained features.local=null stages=1",
 }
 REFINER = "data=folder preset=refine seed=1"  # so that its folds are not the first stage's
+SLOWER = {
+    "weak": "stages=3 +features.fisher={} first_only=[fisher] classifier.epochs=4",
+    "strong": "stages=3 grid=2 context.finest=4 context.sigmas=[4,8,32]",
+}
 CRF = {
     "weight": [0.25, 0.5, 1, 2, 4, 8, 16, 32],
     "reach": [5, 10, 20, 40, 80, 160],
@@ -121,14 +125,15 @@ def compare(name: str, first: str, data: Path, out: Path) -> None:
     dataset, case = with_first_stage(name, first, data, out), f"{name}-{first}"
     settings = kept(out / f"{case}-tuning.json", partial(tune_crf, dataset))
 
-    def refiner() -> Method:
-        labeller = Labeller(trained(dataset, REFINER))
+    def refiner(overrides: str) -> Method:
+        labeller = Labeller(trained(dataset, f"{REFINER} {overrides}"))
         return lambda source: labels_of(labeller(source))
 
     methods = {
         "alone": lambda: lambda source: source.given.argmax(-1),
         "crf": partial(crf, settings),
-        "s4tc": refiner,
+        "refine": partial(refiner, ""),
+        "slower": partial(refiner, SLOWER[first]),
     }
     for method, make in methods.items():
         figures = kept(

@@ -6,8 +6,8 @@ defaults:
   - override /classifier: mlp
 
 context: {order: 1, scales: 8, finest: 8, sigmas: [8, 32]}
-classifier: {penalties: [0.001, 0.01]}
+classifier: {penalties: [0.001, 0.01], epochs: 8}
 stages: 2
 grid: 4
 samples: auto
-prior: 0.8
+prior: 1
