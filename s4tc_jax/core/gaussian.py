@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from numpy.polynomial.hermite_e import hermeval
 
 RUN = 32  # outputs that share one band matrix
-FEW, MANY = 4, 64  # values after the filtered axis; between these, a transposition pays
+NARROW, WIDE = 4, 64  # values after the filtered axis; between these, a transposition pays
 
 
 class AxisFilter(NamedTuple):
@@ -61,10 +61,10 @@ def _banded(size: int, axis: int, sigma: float, radius: int) -> AxisFilter:
         band = np.stack([np.roll(taps, i) for i in range(RUN)]).astype(field.dtype)
         # Without the barriers XLA fuses the gather with its neighbours, and cannot vectorise it.
         runs = barrier(jnp.take(barrier(field), index, axis, mode="clip"))
-        if after <= FEW:
+        if after <= NARROW:
             matrix = np.kron(band.T, np.eye(after, dtype=field.dtype))
             product = jnp.matmul(runs.reshape(-1, len(matrix)), matrix, precision="highest")
-        elif after >= MANY:
+        elif after >= WIDE:
             runs = runs.reshape(-1, band.shape[1], after)
             product = jnp.matmul(jnp.broadcast_to(band, (len(runs), *band.shape)), runs, precision="highest")
         else:

@@ -73,7 +73,9 @@ def build(family: str, settings: Mapping[str, Any]) -> Any:
     module = importlib.import_module(f"s4tc_jax.core.{family}.{kind}")
     part = getattr(module, kind.title().replace("_", ""))
     if unknown := options.keys() - {field.name for field in dataclasses.fields(part)}:
-        raise InputError(f"{kind} has no setting {', '.join(sorted(unknown))}")
+        raise InputError(
+            f"{kind} has no setting {', '.join(sorted(unknown))}; ~GROUP.SETTING removes a preset's"
+        )
     return part(**options)
 
 

@@ -18,7 +18,7 @@ from s4tc_jax.host.prepare import slabs
 from s4tc_jax.host.recipe import Recipe
 
 RANGE_RATIO = 8  # files whose contrast and level both differ this much are on different scales
-THIN = 8  # pixels; a class is thin if most of what lies this far from it is of another class
+THIN = 8  # pixels; a class is thin if most of what lies this far along some axis is of another class
 
 
 class Glance(NamedTuple):
@@ -34,7 +34,13 @@ class Glance(NamedTuple):
     mean: np.ndarray
     deviation: np.ndarray
     counts: np.ndarray  # pixels of each class
-    neighbours: np.ndarray  # by class: labelled pixels that lie THIN to the right of it, and those of its own
+    neighbours: np.ndarray  # (2, axes, classes): labelled pixels that lie THIN further on, and those alike
+
+
+def _neighbours(labels: np.ndarray, axis: int, classes: int) -> list[np.ndarray]:
+    lines = np.atleast_2d(np.moveaxis(labels, axis, -1))[::5]
+    near, far = lines[..., :-THIN], lines[..., THIN:]
+    return [np.bincount(near[own] + 1, minlength=classes + 1)[1:] for own in (far >= 0, far == near)]
 
 
 def _glance(example: Example, classes: int) -> Glance:
@@ -43,9 +49,6 @@ def _glance(example: Example, classes: int) -> Glance:
     counts = sum(
         np.bincount(labels[rows].ravel() + 1, minlength=classes + 1)[1:] for rows in slabs(labels.shape)
     )
-    rows = labels.reshape(-1, labels.shape[-1])[::5]
-    near, far = rows[:, :-THIN], rows[:, THIN:]
-    neighbours = [np.bincount(near[own] + 1, minlength=classes + 1)[1:] for own in (far >= 0, far == near)]
     channels = (values.shape[-1], true_channels(values), 0 if given is None else given.shape[-1])
     peak = max(float(values.max()), -float(values.min()))
     if not math.isfinite(peak):
@@ -60,7 +63,7 @@ def _glance(example: Example, classes: int) -> Glance:
         float(np.median(abs(values[thinning(values)].astype(np.float32)))),
         *moments(values),
         np.asarray(counts),
-        np.stack(neighbours),
+        np.stack([_neighbours(labels, axis, classes) for axis in range(labels.ndim)], 1),
     )
 
 

@@ -73,9 +73,10 @@ def test_missing_or_foreign_weights_get_a_message(tmp_path, monkeypatch):
         with_weights(Dinov2(str(tmp_path)))
 
 
+@pytest.mark.parametrize("turns", [0, 1])
 @pytest.mark.parametrize(("width", "patch"), [(4, 10), (40, 16)])
-def test_thin_classes_get_smaller_patches(width, patch):
-    mask = np.tile(np.arange(200) % 100 < width, (20, 1)).astype(int)
+def test_thin_classes_get_smaller_patches(width, patch, turns):
+    mask = np.rot90(np.tile(np.arange(200) % 100 < width, (20, 1)).astype(int), turns)
     dataset = Dataset(
         Coding.of_values("ab", [0, 1]), [from_arrays("", np.uint8(200 * mask)[..., None], mask)], []
     )

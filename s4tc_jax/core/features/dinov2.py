@@ -31,13 +31,13 @@ class Dinov2(FeatureSet):
     def probes(self, layout: Layout, params: Params) -> list[Probe]:
         if layout.ndim == 1 or layout.channels not in (1, 3):
             raise InputError("dinov2 features need grey or colour images or volumes; use features=local")
-        level = min(max(2 ** (self.patch.bit_length() - 1), layout.grid), layout.coarsest)
-        density = level / self.patch if level < self.patch < 2 * level else 1  # patches to a cell's side
+        patch = min(max(self.patch, layout.grid), layout.coarsest)
+        level = 2 ** (patch.bit_length() - 1)
         across = int(np.argmax(layout.aspect))  # a volume is sliced across its thickest axis
 
         def of_slice(image: Array, strides: tuple[int, ...]) -> Array:
             cells = [n // stride for n, stride in zip(image.shape, strides, strict=False)]
-            size = [PATCH * round(n * density) for n in cells]
+            size = [PATCH * round(n * level / patch) for n in cells]
             pixels = jax.image.resize(image[..., : layout.channels], (*size, layout.channels), "linear")
             patches = patch_features(params, (pixels - MEAN) / DEVIATION)
             return jax.image.resize(patches, (*cells, patches.shape[-1]), "cubic")
@@ -51,4 +51,4 @@ class Dinov2(FeatureSet):
             within = strides[:across] + strides[across + 1 :]
             return jnp.moveaxis(jax.lax.map(lambda each: of_slice(each, within), slices), 0, across)
 
-        return [Probe(describe, 1, level, 8 * level, MOST_PATCHES * level**2 if layout.ndim == 2 else np.inf)]
+        return [Probe(describe, 1, level, 8 * level, MOST_PATCHES * patch**2 if layout.ndim == 2 else np.inf)]
