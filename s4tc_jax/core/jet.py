@@ -14,7 +14,7 @@ from s4tc_jax.core.planes import FEW, interleaved, planes
 from s4tc_jax.errors import InputError
 
 CACHED_VALUES = 2**20
-LEAST_COLUMNS = 60  # a narrower matrix product is slow
+LEAST_COLUMNS = 64  # a narrower matrix product is slow
 
 
 def terms(ndim: int, order: int) -> list[tuple[int, ...]]:
@@ -48,11 +48,12 @@ def taylor_jet(
     if order < 0 or n_scales < 1:
         raise InputError(f"the jet needs order >= 0 and n_scales >= 1, not {order} and {n_scales}")
     powers = terms(len(space), order)
-    filters = [[axis_filter(n, axis, 2.0**s, order) for axis, n in enumerate(space)] for s in range(n_scales)]
+    sigmas = [2.0**scale for scale in range(n_scales)]
     columns = []
-    for scale in filters:
-        analysed = reduce(lambda so_far, each: each.analyse(so_far), scale, field)
-        columns.append([scale[0].synthesise(analysed, power) for power in range(order + 1)])
+    for sigma in sigmas:
+        down, *across = (axis_filter(n, axis, sigma, order) for axis, n in enumerate(space))
+        analysed = reduce(lambda so_far, each: each.analyse(so_far), [down, *across], field)
+        columns.append([down.synthesise(analysed, power) for power in range(order + 1)])
 
     # A CPU finishes the other axes a few rows at a time, so that terms are interleaved while still in cache.
     shape = (*space, n_scales * len(powers), channels)
@@ -63,13 +64,14 @@ def taylor_jet(
 
     def finish_rows(step: Array, jet: Array) -> Array:
         finished = []
-        for (scale, column), power in itertools.product(zip(filters, columns, strict=True), powers):
-            term = jax.lax.dynamic_slice_in_dim(column[power[0]], step * rows, rows)
-            for each, axis_power in zip(scale[1:], power[1:], strict=True):
-                term = each.synthesise(term, axis_power)
+        for (sigma, column), power in itertools.product(zip(sigmas, columns, strict=True), powers):
+            # With the rows beside the channels, the products are wide and need no transposition.
+            term = jnp.moveaxis(jax.lax.dynamic_slice_in_dim(column[power[0]], step * rows, rows), 0, -2)
+            for axis, size in enumerate(space[1:]):
+                term = axis_filter(size, axis, sigma, order).synthesise(term, power[axis + 1])
             finished.append(term)
         slab = jax.lax.optimization_barrier(jnp.stack(finished, -2))
-        return jax.lax.dynamic_update_slice_in_dim(jet, slab, step * rows, 0)
+        return jax.lax.dynamic_update_slice_in_dim(jet, jnp.moveaxis(slab, -3, 0), step * rows, 0)
 
     jet = jax.lax.fori_loop(0, -(-space[0] // rows), finish_rows, jax.lax.empty(shape, field.dtype))
     return jet.reshape(*space, n_scales, len(powers), channels)
