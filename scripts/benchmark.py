@@ -64,7 +64,8 @@ def plot(path: Path) -> None:
     axes = figure.subplots()
     bars = axes.barh(list(RATIOS), np.subtract(list(RATIOS.values()), 1), left=1)
     axes.bar_label(bars, [f"{ratio:.3g}×" for ratio in RATIOS.values()], padding=3)
-    axes.set(xscale="log", xlabel="times faster than the peer", xlim=(0.1, 3 * max(RATIOS.values())))
+    limits = min(1, *RATIOS.values()) / 5, 3 * max(RATIOS.values())
+    axes.set(xscale="log", xlabel="times faster than the peer", xlim=limits)
     axes.invert_yaxis()
     figure.savefig(path, dpi=110)
 
@@ -156,7 +157,7 @@ def refining() -> None:
     peer = timed(partial(dense_crf, image, given))
     right = [np.mean(posterior.argmax(-1) == truth) for posterior in (ours.result, peer.result)]
     compare(
-        "`preset=refine`, 213×320×21", ours, "DenseCRF", peer, "{:.1%} right against {:.1%}".format(*right)
+        "refining preset, 213×320×21", ours, "DenseCRF", peer, "{:.1%} right against {:.1%}".format(*right)
     )
 
 
