@@ -21,7 +21,8 @@ class Record(NamedTuple):
 
 
 def essential(config: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in config.items() if key not in INCIDENTAL}
+    """An empty list sets nothing, so it has no part in a run's name."""
+    return {key: value for key, value in config.items() if key not in INCIDENTAL and value != []}
 
 
 def flattened(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:

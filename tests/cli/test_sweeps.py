@@ -10,6 +10,7 @@ import pytest
 import yaml
 from PIL import Image
 
+from s4tc_jax.cli.records import Record, alike
 from s4tc_jax.host.datasets import camvid, etrims, msrc
 
 SMALL = ["stages=2", "samples=100", "folds=2", "wandb.mode=disabled"]
@@ -122,3 +123,9 @@ def test_the_wandb_sweep_names_real_options(s4tc):
         5,
         None,
     )
+
+
+def test_runs_with_no_first_only_and_with_an_empty_one_are_alike():
+    configs = [{"seed": 0}, {"seed": 0, "first_only": []}, {"seed": 0, "first_only": ["fisher"]}]
+    groups = alike([Record(None, config, None, []) for config in configs], ())
+    assert list(map(len, groups)) == [2, 1]
