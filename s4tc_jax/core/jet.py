@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, Shaped
 
 from s4tc_jax.core.gaussian import axis_filter, derivatives
 from s4tc_jax.core.planes import FEW, interleaved, planes
+from s4tc_jax.core.pyramid import octaves
 from s4tc_jax.errors import InputError
 
 CACHED_VALUES = 2**20
@@ -48,12 +49,12 @@ def taylor_jet(
     if order < 0 or n_scales < 1:
         raise InputError(f"the jet needs order >= 0 and n_scales >= 1, not {order} and {n_scales}")
     powers = terms(len(space), order)
-    sigmas = [2.0**scale for scale in range(n_scales)]
-    columns = []
-    for sigma in sigmas:
-        down, *across = (axis_filter(n, axis, sigma, order) for axis, n in enumerate(space))
-        analysed = reduce(lambda so_far, each: each.analyse(so_far), [down, *across], field)
-        columns.append([down.synthesise(analysed, power) for power in range(order + 1)])
+    columns, across = [], []
+    for sigma in octaves(n_scales):
+        filters = [axis_filter(n, axis, sigma, order) for axis, n in enumerate(space)]
+        analysed = reduce(lambda so_far, each: each.analyse(so_far), filters, field)
+        columns.append([filters[0].synthesise(analysed, power) for power in range(order + 1)])
+        across.append([axis_filter(n, axis, sigma, order) for axis, n in enumerate(space[1:])])
 
     # A CPU finishes the other axes a few rows at a time, so that terms are interleaved while still in cache.
     shape = (*space, n_scales * len(powers), channels)
@@ -64,11 +65,11 @@ def taylor_jet(
 
     def finish_rows(step: Array, jet: Array) -> Array:
         finished = []
-        for (sigma, column), power in itertools.product(zip(sigmas, columns, strict=True), powers):
+        for (scale, column), power in itertools.product(zip(across, columns, strict=True), powers):
             # With the rows beside the channels, the products are wide and need no transposition.
             term = jnp.moveaxis(jax.lax.dynamic_slice_in_dim(column[power[0]], step * rows, rows), 0, -2)
-            for axis, size in enumerate(space[1:]):
-                term = axis_filter(size, axis, sigma, order).synthesise(term, power[axis + 1])
+            for each, axis_power in zip(scale, power[1:], strict=True):
+                term = each.synthesise(term, axis_power)
             finished.append(term)
         slab = jax.lax.optimization_barrier(jnp.stack(finished, -2))
         return jax.lax.dynamic_update_slice_in_dim(jet, jnp.moveaxis(slab, -3, 0), step * rows, 0)

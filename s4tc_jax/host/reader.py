@@ -136,9 +136,12 @@ class Reader:
         if not self._widest or math.prod(space) > (pixels := self._most_pixels(self._widest)):
             features = sum(block.values.size for blocks in self._cell.values() for block in blocks)
             pixels = self._most_pixels(features / math.prod(self.layout.strides(self.layout.coarsest)))
+        return tiles(space, self.layout, self._halo, pixels)
+
+    @cached_property
+    def _halo(self) -> float:
         parts = [*zip(self.design.features, self.params, strict=True), (self.design.stencil, None)]
-        halo = max([0, *(halo for part, own in parts for halo in halos(part, self.layout, own).values())])
-        return tiles(space, self.layout, halo, pixels)
+        return max([0, *(halo for part, own in parts for halo in halos(part, self.layout, own).values())])
 
 
 @jax.jit
