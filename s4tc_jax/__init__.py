@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from s4tc_jax.core.bayes.inversion import invert_channel
-    from s4tc_jax.core.cascade import Model, predict
-    from s4tc_jax.core.jet import taylor_jet
+    from s4tc_jax.bayes.denoising import denoise
+    from s4tc_jax.bayes.inversion import invert_channel
+    from s4tc_jax.cascade import Model, predict
     from s4tc_jax.errors import InputError
-    from s4tc_jax.host.bayes.denoising import denoise
-    from s4tc_jax.host.estimator import Segmenter
-    from s4tc_jax.host.modelfile import load, save
+    from s4tc_jax.io.model_file import load, save
+    from s4tc_jax.scalespace.jet import taylor_jet
+    from s4tc_jax.training.estimator import Segmenter
 
 __all__ = [
     "InputError",
@@ -27,14 +27,14 @@ __all__ = [
 # Each name is imported on first use, so that commands with no need of JAX start at once.
 _HOMES = {
     "InputError": "errors",
-    "Model": "core.cascade",
-    "Segmenter": "host.estimator",
-    "denoise": "host.bayes.denoising",
-    "invert_channel": "core.bayes.inversion",
-    "load": "host.modelfile",
-    "predict": "core.cascade",
-    "save": "host.modelfile",
-    "taylor_jet": "core.jet",
+    "Model": "cascade",
+    "Segmenter": "training.estimator",
+    "denoise": "bayes.denoising",
+    "invert_channel": "bayes.inversion",
+    "load": "io.model_file",
+    "predict": "cascade",
+    "save": "io.model_file",
+    "taylor_jet": "scalespace.jet",
 }
 
 

@@ -13,7 +13,7 @@ from studies import figures, kept, msrc_without_test, trial
 
 from s4tc_jax import Model, predict
 from s4tc_jax.cli.runtime import speed_up
-from s4tc_jax.host.dataset import Dataset
+from s4tc_jax.data.dataset import Dataset
 
 BASE = "data=msrc stages=2 unseen=0 folds=3"
 # Each step's overrides are added to those before it.

@@ -12,10 +12,10 @@ import torch
 from measuring import hardware, header, row, timed
 
 from s4tc_jax import Segmenter, predict, taylor_jet
-from s4tc_jax.core.gaussian import kernel, reflected
-from s4tc_jax.core.jet import terms
-from s4tc_jax.host.allocator import keep_freed_memory
-from s4tc_jax.host.bayes.simulation import regions
+from s4tc_jax.experiments.bayes.simulation import regions
+from s4tc_jax.scalespace.allocator import keep_freed_memory
+from s4tc_jax.scalespace.gaussian import kernel, reflected
+from s4tc_jax.scalespace.jet import terms
 
 SPACE, CLASSES, SCALES = (213, 320), 21, 8
 TORCH_DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"

@@ -10,13 +10,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
-from s4tc_jax.core.bayes.contexts import neighbourhood_histogram, site_counts
-from s4tc_jax.core.bayes.published import Published
-from s4tc_jax.core.bayes.search import approximate_search
-from s4tc_jax.host.bayes.experiment import Scorer, label
-from s4tc_jax.host.bayes.observations import Observations, Observer, observe
-from s4tc_jax.host.dataset import Dataset
-from s4tc_jax.host.datasets import msrc
+from s4tc_jax.bayes.contexts import neighbourhood_histogram, site_counts
+from s4tc_jax.bayes.published import Published
+from s4tc_jax.bayes.search import approximate_search
+from s4tc_jax.data.dataset import Dataset
+from s4tc_jax.data.sets import msrc
+from s4tc_jax.experiments.bayes.experiment import Scorer, label
+from s4tc_jax.experiments.bayes.observations import Observations, Observer, observe
 
 SIZE, NEIGHBOURS = 4, 500
 

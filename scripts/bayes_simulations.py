@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from s4tc_jax.core.bayes.majority import majority_filter
-from s4tc_jax.core.bayes.published import Published
-from s4tc_jax.host.bayes import simulation
-from s4tc_jax.host.bayes.denoising import denoise
+from s4tc_jax.bayes.denoising import denoise
+from s4tc_jax.bayes.majority import majority_filter
+from s4tc_jax.bayes.published import Published
+from s4tc_jax.experiments.bayes import simulation
 
 LENGTH = 50_000
 

@@ -20,29 +20,29 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from s4tc_jax import Model, predict, taylor_jet
-from s4tc_jax.core.classifiers.intersection import Intersection
-from s4tc_jax.core.features.local import Local
-from s4tc_jax.core.gaussian import kernel
-from s4tc_jax.core.jet import terms
-from s4tc_jax.core.layout import Layout
-from s4tc_jax.core.metrics import scores
-from s4tc_jax.core.projection import Features
-from s4tc_jax.host.allocator import keep_freed_memory
-from s4tc_jax.host.bayes.simulation import regions
-from s4tc_jax.host.dataset import Dataset, from_arrays
-from s4tc_jax.host.datasets import folder
-from s4tc_jax.host.files.coding import Coding
-from s4tc_jax.host.labelling import Labeller
-from s4tc_jax.host.reader import read
-from s4tc_jax.host.recipe import Recipe
-from s4tc_jax.host.scoring import score
-from s4tc_jax.host.survey import Survey
-from s4tc_jax.host.training import train
+from s4tc_jax.classifiers.intersection import Intersection
+from s4tc_jax.data.dataset import Dataset, from_arrays
+from s4tc_jax.data.sets import folder
+from s4tc_jax.data.statistics import DatasetStats
+from s4tc_jax.experiments.bayes.simulation import regions
+from s4tc_jax.experiments.scoring import score
+from s4tc_jax.features.local import Local
+from s4tc_jax.inference.extractor import read
+from s4tc_jax.inference.labelling import Labeller
+from s4tc_jax.io.coding import Coding
+from s4tc_jax.metrics import scores
+from s4tc_jax.scalespace.allocator import keep_freed_memory
+from s4tc_jax.scalespace.gaussian import kernel
+from s4tc_jax.scalespace.geometry import Geometry
+from s4tc_jax.scalespace.jet import terms
+from s4tc_jax.scalespace.projection import Features
+from s4tc_jax.training.config import Config
+from s4tc_jax.training.train import train
 
 RANDOM = np.random.default_rng(0)
 RATIOS: dict[str, float] = {}
 # conf/preset/refine.yaml, on fewer samples.
-REFINER = Recipe(
+REFINER = Config(
     {"given": {}, "local": {"scales": 2, "components": 3}},
     {"kind": "guided", "order": 1, "scales": 8, "finest": 8, "sigmas": [8, 32]},
     stages=2,
@@ -60,7 +60,7 @@ def compare(work: str, ours: Timing, name: str, peer: Timing, note: str = "", sc
 
 
 def plot(path: Path) -> None:
-    figure = Figure((8, 0.35 * len(RATIOS) + 0.8), layout="constrained")
+    figure = Figure((8, 0.35 * len(RATIOS) + 0.8), geometry="constrained")
     axes = figure.subplots()
     bars = axes.barh(list(RATIOS), np.subtract(list(RATIOS.values()), 1), left=1)
     axes.bar_label(bars, [f"{ratio:.3g}×" for ratio in RATIOS.values()], padding=3)
@@ -70,8 +70,8 @@ def plot(path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def trained(dataset: Dataset, recipe: Recipe) -> Model:
-    return train(dataset, Survey.of(dataset), recipe).model
+def trained(dataset: Dataset, config: Config) -> Model:
+    return train(dataset, DatasetStats.of(dataset), config).model
 
 
 def opencv_term(field: np.ndarray, sigma: int, power: tuple[int, ...]) -> np.ndarray:
@@ -103,7 +103,7 @@ def jet(shape: tuple[int, ...], scales: int, peers: dict[str, Callable], floor: 
 def features() -> None:
     image = RANDOM.integers(256, size=(512, 512, 1), dtype=np.uint8)
     values, params = jax.device_put((np.float32(image / 255), {"axes": np.ones((1, 1), np.float32)}))
-    ours = timed(partial(read, Local(), Layout((1, 1), 1, 2), params, values, 1), 15)
+    ours = timed(partial(read, Local(), Geometry((1, 1), 1, 2), params, values, 1), 15)
     peer = timed(partial(basic_features, image))
     counts = sum(block.values.shape[-1] for block in ours.result), peer.result.shape[-1]
     note = f"the ratio is per feature: {counts[0]} against {counts[1]}; our wide ones lie on coarser grids"
@@ -125,7 +125,7 @@ def prediction(isbi: Path | None) -> None:
     dataset = folder.load(isbi)[0] if isbi else membranes()
     slices = sorted(dataset.train + dataset.test, key=lambda example: example.name)
     dataset = replace(dataset, train=slices[: 2 * len(slices) // 3], test=slices[2 * len(slices) // 3 :])
-    model, forest, image = trained(dataset, Recipe()), fit_forest(dataset.train), slices[-1].input().values
+    model, forest, image = trained(dataset, Config()), fit_forest(dataset.train), slices[-1].input().values
     ours = timed(partial(predict, model, jax.device_put(image)), 9)
     peer = timed(partial(forest_labels, forest, image))
     both = (

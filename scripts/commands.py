@@ -6,7 +6,7 @@ from pathlib import Path
 
 from measuring import hardware, header, row, s4tc
 
-from s4tc_jax.host.files.folders import list_images
+from s4tc_jax.io.folders import list_images
 
 
 def repeated(*arguments: object) -> list[float]:

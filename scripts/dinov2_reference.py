@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from transformers import Dinov2Model
 
-from s4tc_jax.core.features.dinov2 import Dinov2
-from s4tc_jax.core.transformer import patch_features
-from s4tc_jax.host.pretrained import with_weights
+from s4tc_jax.features.dinov2 import Dinov2
+from s4tc_jax.features.transformer import patch_features
+from s4tc_jax.io.pretrained import with_weights
 
 part, params = with_weights(Dinov2())
 reference = Dinov2Model.from_pretrained(part.weights, revision=part.revision).eval()

@@ -9,8 +9,8 @@ import tifffile
 from PIL import Image
 from scipy import ndimage, special
 
-from s4tc_jax.host.datasets import scenes, sequences
-from s4tc_jax.host.files.masks import encode
+from s4tc_jax.data.sets import scenes, sequences
+from s4tc_jax.io.masks import encode
 
 FILES, NEW = 10, 2
 

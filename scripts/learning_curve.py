@@ -11,7 +11,7 @@ from peers import fit_forest, forest_scores
 from studies import kept, msrc_without_test, trial
 
 from s4tc_jax.cli.runtime import speed_up
-from s4tc_jax.host.dataset import Dataset
+from s4tc_jax.data.dataset import Dataset
 
 SIZES = (25, 75, 223)
 METHODS = ("preset=pretrained", "preset=best", "scikit-image")
@@ -26,7 +26,7 @@ def measure(split: Dataset, method: str, size: int, out: Path) -> dict[str, floa
 
 
 def plot(results: dict[str, list[dict[str, float]]], path: Path) -> None:
-    figure = Figure((8, 3.2), layout="constrained")
+    figure = Figure((8, 3.2), geometry="constrained")
     titles = {"global": "pixel accuracy, %", "average": "class average, %"}
     for axes, (key, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         for method, points in results.items():

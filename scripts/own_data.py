@@ -11,8 +11,8 @@ from measuring import hardware, header, row, s4tc, timed
 from peers import fit_forest, forest_scores
 from PIL import Image
 
-from s4tc_jax.host.datasets import folder
-from s4tc_jax.host.files.folders import list_images, stem
+from s4tc_jax.data.sets import folder
+from s4tc_jax.io.folders import list_images, stem
 
 # Each case's source, its number of training files, and the classes that are scored.
 CASES = {

@@ -6,8 +6,8 @@ import numpy as np
 from skimage.feature import multiscale_basic_features
 from sklearn.ensemble import RandomForestClassifier
 
-from s4tc_jax.core.metrics import confusion, scores
-from s4tc_jax.host.dataset import Dataset, Example
+from s4tc_jax.data.dataset import Dataset, Example
+from s4tc_jax.metrics import confusion, scores
 
 SAMPLES = 200_000  # pixels to train on, as many as one of our stages gets
 

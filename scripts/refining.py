@@ -11,16 +11,16 @@ import numpy as np
 from measuring import hardware, header, row
 from peers import dense_crf
 from scipy.ndimage import distance_transform_edt
-from studies import kept, recipe, trained
+from studies import config, kept, trained
 
+from s4tc_jax.cascade import Model
 from s4tc_jax.cli.runtime import speed_up
-from s4tc_jax.core.cascade import Model
-from s4tc_jax.core.metrics import confusion, scores
-from s4tc_jax.host.dataset import Dataset, Example, Input
-from s4tc_jax.host.datasets import load_splits
-from s4tc_jax.host.labelling import Labeller, labels_of, posterior_of
-from s4tc_jax.host.survey import Survey
-from s4tc_jax.host.training_set import TrainingSet, quietly
+from s4tc_jax.data.dataset import Dataset, Example, Input
+from s4tc_jax.data.sets import load_splits
+from s4tc_jax.data.statistics import DatasetStats
+from s4tc_jax.inference.labelling import Labeller, labels_of, posterior_of
+from s4tc_jax.metrics import confusion, scores
+from s4tc_jax.training.stagewise import TrainingSet, quietly
 
 FIRST = {
     "weak": "data={} stages=1 folds=3 unseen=1 prior=0.8",
@@ -43,10 +43,10 @@ Method = Callable[[Input], np.ndarray]
 
 def write_probabilities(dataset: Dataset, overrides: str, folder: Path, features: Path) -> None:
     """Each training image's come from a model that never saw it."""
-    files = TrainingSet(dataset, Survey.of(dataset), recipe(overrides), features, quietly)
+    files = TrainingSet(dataset, DatasetStats.of(dataset), config(overrides), features, quietly)
     fit = files.fit(0, files.table(0))
     files.advance(0, fit)
-    labeller = Labeller(Model(files.reader.params, (fit.stage,), files.reader.design), features)
+    labeller = Labeller(Model(files.reader.params, (fit.stage,), files.reader.architecture), features)
     folder.mkdir(parents=True, exist_ok=True)
     for example, canvas in zip(dataset.train, files.canvases, strict=True):
         np.save(folder / f"{example.name}.npy", posterior_of(canvas).astype(np.float16))

@@ -8,9 +8,9 @@ import tifffile
 from measuring import Cost, hardware, header, row, s4tc
 
 from s4tc_jax import load
-from s4tc_jax.host.bayes.simulation import regions
-from s4tc_jax.host.dataset import Input
-from s4tc_jax.host.labelling import Labeller, labels_of
+from s4tc_jax.data.dataset import Input
+from s4tc_jax.experiments.bayes.simulation import regions
+from s4tc_jax.inference.labelling import Labeller, labels_of
 
 
 def example(seed: int, side: int, ndim: int) -> tuple[np.ndarray, np.ndarray]:

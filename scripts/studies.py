@@ -10,29 +10,29 @@ from typing import Any
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
+from s4tc_jax.cascade import Model
 from s4tc_jax.cli.run import recipe_of
 from s4tc_jax.cli.train import HOME
-from s4tc_jax.core.cascade import Model
-from s4tc_jax.core.metrics import scores
-from s4tc_jax.host.cache import digest
-from s4tc_jax.host.dataset import Dataset
-from s4tc_jax.host.datasets import msrc
-from s4tc_jax.host.files.atomic import atomic
-from s4tc_jax.host.labelling import Labeller
-from s4tc_jax.host.modelfile import described, load, save
-from s4tc_jax.host.recipe import Recipe
-from s4tc_jax.host.scoring import score
-from s4tc_jax.host.survey import Survey
-from s4tc_jax.host.training import train
+from s4tc_jax.data.dataset import Dataset
+from s4tc_jax.data.sets import msrc
+from s4tc_jax.data.statistics import DatasetStats
+from s4tc_jax.experiments.scoring import score
+from s4tc_jax.inference.labelling import Labeller
+from s4tc_jax.io.atomic import atomic
+from s4tc_jax.io.cache import digest
+from s4tc_jax.io.model_file import described, load, save
+from s4tc_jax.metrics import scores
+from s4tc_jax.training.config import Config
+from s4tc_jax.training.train import train
 
 
-def recipe(overrides: str) -> Recipe:
+def config(overrides: str) -> Config:
     with initialize_config_dir(str(HOME / "conf"), version_base="1.3"):
         return recipe_of(OmegaConf.to_container(compose("config", overrides.split()), resolve=True))
 
 
 def trained(dataset: Dataset, overrides: str, cache: Path | None = None) -> Model:
-    return train(dataset, Survey.of(dataset), recipe(overrides), cache).model
+    return train(dataset, DatasetStats.of(dataset), config(overrides), cache).model
 
 
 def kept(path: Path, measure: Callable[[], Any]) -> Any:
@@ -57,7 +57,7 @@ def figures(model: Model, dataset: Dataset, cache: Path) -> dict[str, float]:
 
 def trial(dataset: Dataset, overrides: str, out: Path) -> tuple[Model, dict[str, float]]:
     """Trains and scores, unless `out` holds the outcome of the same settings on as many images."""
-    name = digest([], f"{recipe(overrides)} {len(dataset.train)}")[:12]
+    name = digest([], f"{config(overrides)} {len(dataset.train)}")[:12]
 
     def measure() -> dict[str, float]:
         start, model = time.perf_counter(), trained(dataset, overrides, out / "cache")

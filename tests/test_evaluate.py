@@ -6,8 +6,8 @@ import pytest
 from sklearn import metrics
 
 from s4tc_jax.cli.evaluate import main
-from s4tc_jax.core.metrics import confusion, overconfidence, scores
 from s4tc_jax.errors import InputError
+from s4tc_jax.metrics import confusion, overconfidence, scores
 
 
 @pytest.mark.parametrize("seed", range(5))

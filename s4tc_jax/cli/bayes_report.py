@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from s4tc_jax.host.files.atomic import atomic
-from s4tc_jax.host.files.confusion import write_csv
+from s4tc_jax.io.atomic import atomic
+from s4tc_jax.io.confusion import write_csv
 
 SCORES = ("global", "average", "miou")
 HEADER = ("observations", "method", "runs", "global", "average", "mean IoU")

@@ -8,16 +8,22 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import track
 
+from s4tc_jax.bayes.adaptive import Settings
+from s4tc_jax.bayes.chain import Chain
+from s4tc_jax.bayes.denoising import clean
+from s4tc_jax.bayes.published import CHOICES, Published
 from s4tc_jax.cli.runtime import speed_up
-from s4tc_jax.core.bayes.adaptive import Settings
-from s4tc_jax.core.bayes.chain import Chain
-from s4tc_jax.core.bayes.published import CHOICES, Published
 from s4tc_jax.errors import InputError
-from s4tc_jax.host.bayes.denoising import clean
-from s4tc_jax.host.bayes.folders import Batch, Reading, read_with_confusion, read_with_pairs, write_maps
-from s4tc_jax.host.files.coding import name_of, parse_void
-from s4tc_jax.host.files.confusion import write_csv
-from s4tc_jax.host.files.folders import refuse_overwrite
+from s4tc_jax.experiments.bayes.folders import (
+    Batch,
+    Reading,
+    read_with_confusion,
+    read_with_pairs,
+    write_maps,
+)
+from s4tc_jax.io.coding import name_of, parse_void
+from s4tc_jax.io.confusion import write_csv
+from s4tc_jax.io.folders import refuse_overwrite
 
 PUBLISHED_NUMBERS = {
     "size": "the neighbourhood's radius, in sites",

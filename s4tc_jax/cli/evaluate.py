@@ -12,12 +12,12 @@ import numpy as np
 from rich.table import Table
 
 from s4tc_jax.cli.console import console, figure
-from s4tc_jax.core.metrics import confusion, scores
 from s4tc_jax.errors import InputError
-from s4tc_jax.host.files.census import decide, extend, is_void_255
-from s4tc_jax.host.files.coding import Coding, Value, name_of, parse_void
-from s4tc_jax.host.files.folders import check_aligned, gather, list_images, pair
-from s4tc_jax.host.files.masks import check_same_size, read_labels, tally_files
+from s4tc_jax.io.census import decide, extend, is_void_255
+from s4tc_jax.io.coding import Coding, Value, name_of, parse_void
+from s4tc_jax.io.folders import check_aligned, gather, list_images, pair
+from s4tc_jax.io.masks import check_same_size, read_labels, tally_files
+from s4tc_jax.metrics import confusion, scores
 
 
 def main(arguments: list[str]) -> None:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from s4tc_jax.cli.records import Record
 from s4tc_jax.cli.tables import finished
-from s4tc_jax.host.files.atomic import atomic
+from s4tc_jax.io.atomic import atomic
 
 
 def _save(figure: Figure, path: Path) -> None:

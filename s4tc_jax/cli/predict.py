@@ -28,9 +28,9 @@ def main(arguments: list[str]) -> None:
     # Imported here, so that --help need not wait for JAX.
     from s4tc_jax.cli.console import console, progress
     from s4tc_jax.cli.runtime import speed_up
-    from s4tc_jax.host.files.folders import gather, refuse_overwrite
-    from s4tc_jax.host.modelfile import load
-    from s4tc_jax.host.predicting import FileLabeller
+    from s4tc_jax.inference.files import FileLabeller
+    from s4tc_jax.io.folders import gather, refuse_overwrite
+    from s4tc_jax.io.model_file import load
 
     speed_up()
     labeller = FileLabeller(

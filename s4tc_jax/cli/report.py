@@ -6,8 +6,8 @@ from pathlib import Path
 
 from s4tc_jax.cli import plots, tables
 from s4tc_jax.cli.records import Record, alike, essential, find_runs, flattened
-from s4tc_jax.host.files.atomic import atomic
-from s4tc_jax.host.files.confusion import write_csv
+from s4tc_jax.io.atomic import atomic
+from s4tc_jax.io.confusion import write_csv
 
 SEEDS = ("seed", "context.seed")
 SCORES = ("global", "average", "miou")

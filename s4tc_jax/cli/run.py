@@ -13,15 +13,15 @@ from s4tc_jax.cli.console import console, progress, show_classes, show_table, st
 from s4tc_jax.cli.records import essential
 from s4tc_jax.cli.runtime import speed_up
 from s4tc_jax.cli.tracking import check_mode, log_results, tracked
+from s4tc_jax.data.dataset import Dataset
+from s4tc_jax.data.sets import load_splits
+from s4tc_jax.data.statistics import DatasetStats
 from s4tc_jax.errors import InputError
-from s4tc_jax.host.dataset import Dataset
-from s4tc_jax.host.datasets import load_splits
-from s4tc_jax.host.experiment import Experiment
-from s4tc_jax.host.files.atomic import atomic
-from s4tc_jax.host.modelfile import described, save
-from s4tc_jax.host.pictures import write_picture
-from s4tc_jax.host.recipe import Recipe
-from s4tc_jax.host.survey import Survey
+from s4tc_jax.experiments.experiment import Experiment
+from s4tc_jax.io.atomic import atomic
+from s4tc_jax.io.model_file import described, save
+from s4tc_jax.io.pictures import write_picture
+from s4tc_jax.training.config import Config
 
 
 def _name(config: dict[str, Any]) -> str:
@@ -31,10 +31,10 @@ def _name(config: dict[str, Any]) -> str:
     return f"{config['data']['kind']}-{method}-seed{config['seed']}-{settings}"
 
 
-def recipe_of(config: dict[str, Any]) -> Recipe:
-    settings = {field.name: config[field.name] for field in fields(Recipe)}
+def recipe_of(config: dict[str, Any]) -> Config:
+    settings = {field.name: config[field.name] for field in fields(Config)}
     settings["features"] = {kind: own for kind, own in config["features"].items() if own is not None}
-    return Recipe(**settings)
+    return Config(**settings)
 
 
 def _write(path: Path, text: str) -> None:
@@ -56,16 +56,16 @@ def _claim(out: Path, config: dict[str, Any]) -> None:
 
 
 def _train(
-    recipe: Recipe, splits: list[Dataset], config: dict[str, Any], out: Path, cache: Path | None
+    recipe: Config, splits: list[Dataset], config: dict[str, Any], out: Path, cache: Path | None
 ) -> dict[str, Any]:
     experiment = Experiment(recipe, cache, progress)
     for fold, dataset in enumerate(splits):
-        survey = Survey.of(dataset)
+        survey = DatasetStats.of(dataset)
         if not fold:
             show_classes(dataset.coding.names, survey.counts.sum(0))
             for note in dataset.notes:
                 console.print(note)
-            console.print(f"Intensity: {survey.design(dataset, recipe).intensity.mode}.")
+            console.print(f"Intensity: {survey.architecture(dataset, recipe).intensity.mode}.")
         model = described(
             experiment.train(dataset, survey), dataset.coding, dataset.reading, essential(config)
         )

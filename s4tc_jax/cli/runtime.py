@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jax
 
-from s4tc_jax.host.allocator import keep_freed_memory
+from s4tc_jax.scalespace.allocator import keep_freed_memory
 
 
 def speed_up() -> None:

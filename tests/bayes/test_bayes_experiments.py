@@ -8,12 +8,12 @@ import pytest
 import yaml
 
 from s4tc_jax.cli import bayes_report
-from s4tc_jax.core.metrics import confusion, scores
+from s4tc_jax.data.dataset import from_arrays
+from s4tc_jax.data.sets import scenes
 from s4tc_jax.errors import InputError
-from s4tc_jax.host.bayes.experiment import Scorer
-from s4tc_jax.host.bayes.observations import Observer, observe
-from s4tc_jax.host.dataset import from_arrays
-from s4tc_jax.host.datasets import scenes
+from s4tc_jax.experiments.bayes.experiment import Scorer
+from s4tc_jax.experiments.bayes.observations import Observer, observe
+from s4tc_jax.metrics import confusion, scores
 
 (SCENES,) = scenes.load(train=6, test=2, size=64)
 

@@ -5,10 +5,10 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import rel_entr
 
-from s4tc_jax.core.bayes import inversion
-from s4tc_jax.core.bayes.inversion import invert_channel, invert_plainly
+from s4tc_jax.bayes import inversion
+from s4tc_jax.bayes.inversion import invert_channel, invert_plainly
 from s4tc_jax.errors import InputError
-from s4tc_jax.host.bayes.simulation import lopsided_channel
+from s4tc_jax.experiments.bayes.simulation import lopsided_channel
 
 BATCH = 8
 

@@ -3,15 +3,15 @@ import pytest
 from scipy.special import softmax
 
 from s4tc_jax import denoise
-from s4tc_jax.core.bayes.chain import Chain, chain_posterior, fit_chain
-from s4tc_jax.core.bayes.channel import class_shares
-from s4tc_jax.core.bayes.majority import majority_filter
-from s4tc_jax.core.bayes.patchiness import patch_lengths
-from s4tc_jax.core.bayes.published import Published
-from s4tc_jax.core.bayes.refinement import refine_channel
-from s4tc_jax.core.bayes.window import surroundings
+from s4tc_jax.bayes.chain import Chain, chain_posterior, fit_chain
+from s4tc_jax.bayes.channel import class_shares
+from s4tc_jax.bayes.majority import majority_filter
+from s4tc_jax.bayes.patchiness import patch_lengths
+from s4tc_jax.bayes.published import Published
+from s4tc_jax.bayes.refinement import refine_channel
+from s4tc_jax.bayes.window import surroundings
 from s4tc_jax.errors import InputError
-from s4tc_jax.host.bayes.simulation import (
+from s4tc_jax.experiments.bayes.simulation import (
     forward_backward,
     lopsided_channel,
     markov_chain,

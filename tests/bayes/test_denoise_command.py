@@ -5,8 +5,14 @@ from PIL import Image
 
 from s4tc_jax.cli.denoise import main
 from s4tc_jax.errors import InputError
-from s4tc_jax.host.bayes.simulation import lopsided_channel, markov_chain, regions, symmetric_channel, through
-from s4tc_jax.host.files.confusion import read_confusion
+from s4tc_jax.experiments.bayes.simulation import (
+    lopsided_channel,
+    markov_chain,
+    regions,
+    symmetric_channel,
+    through,
+)
+from s4tc_jax.io.confusion import read_confusion
 
 CHANNEL = lopsided_channel(np.random.default_rng(0), 4)
 TRUTH = regions(np.random.default_rng(1), (96, 96), 4, 10)

@@ -3,12 +3,12 @@ import pytest
 from scipy import ndimage, sparse
 from sklearn.neighbors import NearestNeighbors
 
-from s4tc_jax.core.bayes import search
-from s4tc_jax.core.bayes.contexts import neighbourhood_histogram, site_counts
-from s4tc_jax.core.bayes.majority import majority_filter
-from s4tc_jax.core.bayes.published import Published, published_labels
+from s4tc_jax.bayes import search
+from s4tc_jax.bayes.contexts import neighbourhood_histogram, site_counts
+from s4tc_jax.bayes.majority import majority_filter
+from s4tc_jax.bayes.published import Published, published_labels
 from s4tc_jax.errors import InputError
-from s4tc_jax.host.bayes.simulation import lopsided_channel, regions, symmetric_channel, through
+from s4tc_jax.experiments.bayes.simulation import lopsided_channel, regions, symmetric_channel, through
 
 
 @pytest.mark.parametrize("shape", [(9,), (5, 6), (3, 4, 5)])

@@ -11,7 +11,7 @@ from PIL import Image
 from scipy.special import softmax
 
 from s4tc_jax import InputError, load
-from s4tc_jax.host.bayes.simulation import regions
+from s4tc_jax.experiments.bayes.simulation import regions
 
 QUICK = ["data=folder", "stages=2", "samples=300", "wandb.mode=disabled"]
 VALUES = np.array([3, 7, 42], np.uint8)
@@ -154,7 +154,7 @@ def test_many_channels_and_mixed_sizes(train, tmp_path):
         bands[..., 7] = image * 1e-4 - 5
         put(tmp_path / f"images/{i}.npy", bands)
         put(tmp_path / f"labels/{i}.png", VALUES[labels])
-    assert load(train(tmp_path)).design.layout.channels == 12
+    assert load(train(tmp_path)).architecture.geometry.channels == 12
     assert metrics(tmp_path)["stages"][-1]["global"] > 85
 
 
@@ -168,7 +168,7 @@ def test_volumes_keep_their_geometry_at_any_range_and_spacing(train, command, tm
         save(tmp_path / f"images/{i}.nii.gz", np.float32(image) * 10**i, (1, 1, 2))
         save(tmp_path / f"labels/{i}.nii.gz", VALUES[labels], (1, 1, 2))
     model = train(tmp_path, "features.local.scales=1", "context.scales=2")
-    assert load(model).design.layout.aspect == (1, 1, 2)
+    assert load(model).architecture.geometry.aspect == (1, 1, 2)
     save(tmp_path / "new/same.nii", np.float32(image) / 50, (1, 1, 2))
     save(tmp_path / "new/finer.nii", np.float32(image).repeat(2, 2), (1, 1, 1))
     command("predict", model, tmp_path / "new", "--out", tmp_path / "out")

@@ -11,7 +11,7 @@ import yaml
 from PIL import Image
 
 from s4tc_jax.cli.records import Record, alike
-from s4tc_jax.host.datasets import camvid, etrims, msrc
+from s4tc_jax.data.sets import camvid, etrims, msrc
 
 SMALL = ["stages=2", "samples=100", "folds=2", "wandb.mode=disabled"]
 

@@ -9,9 +9,9 @@ import yaml
 from PIL import Image
 
 from s4tc_jax import load, predict
+from s4tc_jax.data.sets import scenes
 from s4tc_jax.errors import InputError
-from s4tc_jax.host.datasets import scenes
-from s4tc_jax.host.files.masks import encode
+from s4tc_jax.io.masks import encode
 
 
 def test_context_tells_the_lookalikes_apart(scenes_run):

@@ -1,0 +1,105 @@
+"""What training reads: examples that load when asked for, so that a data set is never in memory at once."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from s4tc_jax import checks
+from s4tc_jax.errors import InputError
+from s4tc_jax.io.cache import digest
+from s4tc_jax.io.coding import Coding
+from s4tc_jax.io.folders import stem
+from s4tc_jax.io.images import read_image
+from s4tc_jax.io.masks import read_labels
+
+
+class Input(NamedTuple):
+    """All that a model sees of one example."""
+
+    name: str  # for messages
+    values: np.ndarray  # (*space, channels), as stored
+    spacing: tuple[float, ...] | None = None
+    given: np.ndarray | None = None  # another model's posterior
+    orientation: str | None = None  # where each space axis points, in nibabel's codes, such as "LPS"
+    valid: np.ndarray | None = None  # (*space,), false at pixels that are tagged as nodata
+
+
+@dataclass(frozen=True)
+class Example:
+    name: str
+    input: Callable[[], Input]
+    labels: Callable[[], np.ndarray]  # class numbers, −1 for void
+    validation: bool = False  # in the data set's own validation split
+
+
+@dataclass(frozen=True)
+class Dataset:
+    coding: Coding
+    train: list[Example]
+    test: list[Example]
+    test_only: tuple[str, ...] = ()  # classes that no training mask holds, numbered after the others
+    run: int = 1  # neighbouring training files that resemble each other, and so are held out together
+    inpaint: bool = False
+    reading: dict[str, Any] = field(default_factory=dict)  # how to read new files: axes, logits
+    notes: tuple[str, ...] = ()  # decisions to tell the user about
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.coding.names + self.test_only
+
+    def fingerprint(self) -> str:
+        """Changes with any pixel or label, and with the split."""
+
+        def arrays() -> Iterator[np.ndarray]:
+            for example in self.train + self.test:
+                source, labels = example.input(), example.labels()
+                yield from (source.values, labels, *([] if source.given is None else [source.given]))
+
+        return digest(arrays(), str(len(self.train)))
+
+
+def read_input(path: Path) -> Input:
+    image = read_image(path)
+    return Input(str(path), image.values, image.millimetres)
+
+
+def from_files(pairs: Iterable[tuple[Path, Path]], coding: Coding, validation: bool = False) -> list[Example]:
+    return [
+        Example(stem(image), partial(read_input, image), partial(read_labels, mask, coding), validation)
+        for image, mask in pairs
+    ]
+
+
+def from_arrays(name: str, values: np.ndarray, labels: np.ndarray, **more: Any) -> Example:
+    return Example(name, lambda: Input(name, values, **more), lambda: labels)
+
+
+def with_validation(
+    coding: Coding, train: list[Example], test: list[Example], score: str, run: int = 1
+) -> Dataset:
+    """The usual split, or for choosing settings the one that never opens a test file."""
+    if score == "validation":
+        train, test = [e for e in train if not e.validation], [e for e in train if e.validation]
+    elif score != "test":
+        raise InputError(f"data.score must be test or validation, not {score!r}")
+    return Dataset(coding, train, test, run=run)
+
+
+def generated(
+    coding: Coding,
+    make: Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray]],
+    train: int,
+    test: int,
+) -> Dataset:
+    """The same examples on every call: a run's seed changes the training, and never the data."""
+    checks.whole("data.train", train, 1)
+    checks.whole("data.test", test, 0)
+    splits = [
+        [from_arrays(f"{name}{i}", *make(np.random.default_rng([part, i]))) for i in range(count)]
+        for part, (name, count) in enumerate([("train", train), ("test", test)])
+    ]
+    return Dataset(coding, splits[0], splits[1])

@@ -1,0 +1,106 @@
+"""Shape and texture for any number of channels and space axes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations_with_replacement
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy  # its modules load on first use
+from jaxtyping import Array
+
+from s4tc_jax import checks
+from s4tc_jax.parts import FeatureSet
+from s4tc_jax.scalespace.gaussian import blur, derivatives
+from s4tc_jax.scalespace.geometry import Geometry
+from s4tc_jax.scalespace.jet import terms
+from s4tc_jax.scalespace.planes import interleaved, planes
+from s4tc_jax.scalespace.pyramid import FeatureOp, Params, by_level, downsample, octaves
+
+
+def _length(components: list[Array]) -> Array:
+    return jnp.sqrt(sum((c**2 for c in components), jnp.float32(1e-8)))
+
+
+def _invariants(tensor: list[Array], ndim: int) -> tuple[Array, Array]:
+    """The mean of a symmetric tensor's eigenvalues, and their spread. Its entries come in the jet's order."""
+    entries = list(zip(tensor, terms(ndim, 2)[1 + ndim :], strict=True))
+    mean = sum(entry for entry, power in entries if 2 in power) / jnp.float32(ndim)
+    return mean, _length([entry - mean if 2 in power else entry * 2**0.5 for entry, power in entries])
+
+
+def _shape(field: Array, sigmas: tuple[float, ...]) -> Array:
+    """The second-order jet, and measures of edges and ridges that do not change when the image turns."""
+    ndim = len(sigmas)
+    jet = derivatives(planes(field), sigmas, terms(ndim, 2))
+    slopes, (curvature, anisotropy) = jet[1 : 1 + ndim], _invariants(jet[1 + ndim :], ndim)
+    ridges = [jnp.maximum(anisotropy + sign * curvature, 0) for sign in (1, -1)]
+    products = [a * b for a, b in combinations_with_replacement(slopes, 2)]
+    nearby = blur(
+        jnp.concatenate(jax.lax.optimization_barrier(ridges + products)), [1.5 * sigma for sigma in sigmas]
+    )
+    dark, bright, *structure = jnp.split(nearby, 2 + len(products))
+    energy, spread = _invariants(structure, ndim)
+    edges = [jnp.sqrt(jnp.maximum(energy, 0) + 1e-8), spread / (energy + 1e-4)]
+    return interleaved([*jet, _length(slopes), anisotropy, dark, bright, *edges])
+
+
+def _discriminants(means: np.ndarray, scatter: np.ndarray) -> np.ndarray:
+    """Fisher's directions, the best first."""
+    ridge = (1e-3 * scatter.trace() / len(scatter) + 1e-12) * np.eye(len(scatter))
+    return scipy.linalg.eigh(np.cov(means.T, bias=True), scatter + ridge)[1][:, ::-1][:, : len(means) - 1]
+
+
+@dataclass(frozen=True)
+class Local(FeatureSet):
+    scales: int = 5
+    components: int = 4  # more channels than this are mixed down to as many before they are filtered
+
+    def __post_init__(self) -> None:
+        checks.scales("features.local.scales", self.scales)
+        checks.whole("features.local.components", self.components, 1)
+
+    def fit(self, geometry: Geometry, examples: Iterable[tuple[np.ndarray, np.ndarray]]) -> Params:
+        scatter = np.zeros((geometry.channels, geometry.channels))
+        sums, counts = np.zeros((geometry.classes, geometry.channels)), np.zeros((geometry.classes, 1))
+        for image, labels in examples:
+            pixels = image.reshape(-1, image.shape[-1])[:, : geometry.channels].astype(float)
+            totals = partial(np.bincount, labels.ravel() + 1, minlength=geometry.classes + 1)
+            sums += np.stack([totals(channel)[1:] for channel in pixels.T], 1)
+            counts += totals()[1:, None]
+            scatter += (centred := pixels - pixels.mean(0)).T @ centred / len(pixels)
+        axes = np.linalg.eigh(scatter)[1][:, ::-1]
+        if geometry.channels > self.components:
+            # The channels that vary most may be mere noise, so those that part the classes come first.
+            parting = _discriminants((sums / np.maximum(counts, 1))[counts[:, 0] > 0], scatter)
+            axes = np.linalg.qr(np.hstack([parting[:, : max(1, self.components - 1)], axes]))[0]
+        return {"axes": jnp.asarray(axes[:, : self.components], jnp.float32)}
+
+    def ops(self, geometry: Geometry, params: Params) -> list[FeatureOp]:
+        def principal(image: Array) -> Array:
+            return jnp.matmul(image[..., : geometry.channels], params["axes"], precision="highest")
+
+        def texture(sigma: float) -> FeatureOp:
+            reads = min(int(sigma), geometry.coarsest // 2)
+            level = geometry.level_for(4 * sigma)
+
+            def energy(image: Array) -> Array:
+                powers = terms(geometry.ndim, 1)
+                field = planes(principal(image))
+                smooth, *slopes = derivatives(field, geometry.in_cells(sigma, reads), powers)
+                squares = jnp.concatenate([field - smooth, *slopes]) ** 2
+                power = jax.vmap(lambda plane: downsample(plane, geometry, reads, level))(squares)
+                window = geometry.in_cells(max(2 * sigma, level), level)
+                return interleaved([jnp.sqrt(jnp.maximum(blur(power, window), 0) + 1e-6)])
+
+            return FeatureOp(energy, reads, level, 4 * max(2 * sigma, level))
+
+        sigmas = octaves(self.scales)
+        shapes = by_level(geometry, sigmas, lambda image, widths: _shape(principal(image), widths))
+        return [
+            FeatureOp(lambda image: image[..., : geometry.channels], geometry.grid, geometry.grid, 0),
+            *[op._replace(reach=1.25 * op.reach) for op in shapes],
+            *[texture(sigma) for sigma in sigmas[: 2 if geometry.ndim == 3 else 4]],
+        ]

@@ -1,1 +1,0 @@
-"""Files, data sets, sampling, training and pictures. Nothing here sees Hydra or wandb."""

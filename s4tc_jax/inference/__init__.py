@@ -1,0 +1,1 @@
+"""Labels images of any size: preprocessing and tiles."""

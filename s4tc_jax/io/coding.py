@@ -1,0 +1,115 @@
+"""How classes are written in mask files."""
+
+import colorsys
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from s4tc_jax.errors import InputError
+from s4tc_jax.io.stored import RGB
+
+Value = int | RGB
+VOID_OPTION = "data.void= (train) or --void (other commands)"
+
+
+@dataclass(frozen=True)
+class Coding:
+    names: tuple[str, ...]
+    values: tuple[Value, ...]
+    void: tuple[Value, ...] = ()
+    kind: str = "values"  # "values", "palette" (values index it) or "colours"
+    dtype: str = "uint8"
+    palette: tuple[RGB, ...] | None = None
+    cut: int | None = None  # soft edges: a value from here up is the second class, and below it the first
+    as_rgb: bool = False  # grey values repeated in three channels
+
+    @classmethod
+    def of_colours(
+        cls, names: Iterable[str], colours: Iterable[Sequence[int]], void: Iterable[Sequence[int]] = ()
+    ) -> "Coding":
+        return cls(tuple(names), _frozen(colours), _frozen(void), "colours")
+
+    @classmethod
+    def of_values(
+        cls,
+        names: Iterable[str],
+        values: Iterable[int],
+        void: Iterable[int] = (),
+        palette: Iterable[Sequence[int]] | None = None,
+    ) -> "Coding":
+        own, unlabelled = _frozen(values), _frozen(void)
+        dtype = np.result_type(*map(np.min_scalar_type, own + unlabelled)).name
+        if palette is None:
+            return cls(tuple(names), own, unlabelled, "values", dtype)
+        return cls(tuple(names), own, unlabelled, "palette", dtype, _frozen(palette))
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.values)
+
+    @property
+    def colours(self) -> tuple[RGB, ...]:
+        """A colour to show each class in: the masks' own, where they have colours."""
+        own = tuple(map(self.colour_of, self.values))
+        if self.kind != "values" and len(set(own)) == len(own):
+            return own
+        # Steps of the golden ratio keep the hues apart however many there are.
+        hues = (
+            colorsys.hsv_to_rgb((0.6 + 0.618 * i) % 1, 0.75, 0.95 - 0.2 * (i % 3)) for i in range(len(own))
+        )
+        return _frozen(np.rint(255 * np.array(hue)) for hue in hues)
+
+    def colour_of(self, value: Value) -> RGB:
+        """How a viewer shows this value."""
+        if isinstance(value, tuple):
+            return value
+        return self.palette[value] if self.palette and 0 <= value < len(self.palette) else (value,) * 3
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: _listed(value) for key, value in asdict(self).items()}
+
+    @classmethod
+    def from_json(cls, description: dict[str, Any]) -> "Coding":
+        return cls(
+            **{key: _frozen(v) if isinstance(v, list | tuple) else v for key, v in description.items()}
+        )
+
+
+def name_of(value: Value) -> str:
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
+def parse_void(given: Any) -> tuple[Value, ...] | None:
+    """Void values from 255, "255", "0,0,0", "#000000", "none" or a list of them. None keeps the default.
+
+    A colour in numbers is a list within the list: `[0, 1, 2]` is three values and `[[0, 1, 2]]` one colour.
+    """
+    if given is None:
+        return None
+    items = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    return tuple(dict.fromkeys(_parse_value(item) for item in items if str(item).strip().lower() != "none"))
+
+
+def _parse_value(item: Any) -> Value:
+    text = ",".join(map(str, item)) if isinstance(item, Iterable) and not isinstance(item, str) else str(item)
+    text = text.strip("()[] ")
+    if re.fullmatch(r"-?\d{1,18}(\.0)?", text):
+        return int(text.removesuffix(".0"))
+    if re.fullmatch("#[0-9a-fA-F]{6}", text):
+        return _frozen(bytes.fromhex(text[1:]))
+    if re.fullmatch(r"\d{1,3}( *, *\d{1,3}){2}", text) and max(map(int, text.split(","))) <= 255:
+        return _frozen(map(int, text.split(",")))
+    raise InputError(f"{VOID_OPTION} takes a value (255), a colour (0,0,0 or #000000) or none; got {item!r}")
+
+
+def _frozen(items: Iterable[Any]) -> Any:
+    return tuple(
+        x if isinstance(x, str) else _frozen(x) if isinstance(x, Iterable) else int(x) for x in items
+    )
+
+
+def _listed(value: Any) -> Any:
+    return [_listed(item) for item in value] if isinstance(value, tuple) else value

@@ -1,0 +1,1 @@
+"""Gaussian filters, the jet and the pyramid, with all tuning for a back end."""
