@@ -29,8 +29,9 @@ def main(arguments: list[str]) -> None:
     from s4tc_jax.cli.console import console, progress
     from s4tc_jax.cli.runtime import speed_up
     from s4tc_jax.inference.files import FileLabeller
-    from s4tc_jax.io.folders import gather, refuse_overwrite
+    from s4tc_jax.io.folders import gather
     from s4tc_jax.io.model_file import load
+    from s4tc_jax.io.ownership import claim
 
     speed_up()
     labeller = FileLabeller(
@@ -43,15 +44,15 @@ def main(arguments: list[str]) -> None:
     )
     paths = gather(options.inputs)
     outputs = [output for path in paths for output in labeller.outputs(path).values()]
-    refuse_overwrite(
-        outputs, [*paths, *(options.given.glob("*.npy") if options.given else ())], options.overwrite
-    )
+    inputs = [*paths, *(options.given.glob("*.npy") if options.given else ())]
     failures = []
-    for path in progress(paths, "labelling"):
-        try:
-            labeller.label(path)
-        except InputError as error:
-            failures.append(f"s4tc predict: {error}")
+    with claim(options.out) as folder:
+        folder.check(outputs, options.overwrite, inputs)
+        for path in progress(paths, "labelling"):
+            try:
+                labeller.label(path, folder)
+            except InputError as error:
+                failures.append(f"s4tc predict: {error}")
     console.print(f"Labelled {len(paths) - len(failures)} of {len(paths)} into {options.out / 'labels'}")
     if failures:
         sys.exit("\n".join(failures))

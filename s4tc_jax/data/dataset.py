@@ -13,7 +13,7 @@ from s4tc_jax.errors import InputError
 from s4tc_jax.io.cache import digest
 from s4tc_jax.io.coding import Coding
 from s4tc_jax.io.folders import stem
-from s4tc_jax.io.images import read_image
+from s4tc_jax.io.images import Image, read_image
 from s4tc_jax.io.masks import read_labels
 
 
@@ -62,9 +62,14 @@ class Dataset:
         return digest(arrays(), str(len(self.train)))
 
 
+def input_of(image: Image, given: np.ndarray | None = None) -> Input:
+    """What a model sees of an image, in stored voxel order. `given` is a posterior `(*space, classes)`."""
+    return Input(str(image.path), image.values, image.millimetres, given, image.orientation)
+
+
 def read_input(path: Path) -> Input:
-    image = read_image(path)
-    return Input(str(path), image.values, image.millimetres)
+    """`input_of` a file that needs no hints."""
+    return input_of(read_image(path))
 
 
 def from_files(pairs: Iterable[tuple[Path, Path]], coding: Coding, validation: bool = False) -> list[Example]:

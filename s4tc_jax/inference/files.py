@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from s4tc_jax.cascade import Model
-from s4tc_jax.data.dataset import Input
+from s4tc_jax.data.dataset import input_of
 from s4tc_jax.data.given import given_path
 from s4tc_jax.errors import InputError
 from s4tc_jax.inference.labelling import Labeller, doubt_of, labels_of
 from s4tc_jax.io import pictures
-from s4tc_jax.io.atomic import atomic
 from s4tc_jax.io.folders import stem
 from s4tc_jax.io.images import read_image
 from s4tc_jax.io.masks import labels_path, write_labels
 from s4tc_jax.io.model_file import coding_of
+from s4tc_jax.io.ownership import OutputFolder
 from s4tc_jax.io.probabilities import as_posterior, read_probabilities
 
 LONGEST = 4096  # pictures of larger images are thinned to this side
@@ -56,21 +56,22 @@ class FileLabeller:
             kind: self._out / kind / f"{stem(path)}.{end}" for kind, end in suffixes.items()
         }
 
-    def label(self, path: Path) -> None:
+    def label(self, path: Path, folder: OutputFolder) -> None:
         image, given = read_image(path, self._axes, self._layout.ndim, self._layout.channels), None
         if self._given:
             source = given_path(self._given, stem(path))
             stored = read_probabilities(source, image.space, self._layout.given, self._given_layout)
             given = as_posterior(stored, self._logits, source)
-        canvas = self._labeller(Input(str(path), image.values, image.millimetres, given))
+        canvas = self._labeller(input_of(image, given))
         labels, outputs = labels_of(canvas), self.outputs(path)
-        write_labels(outputs["labels"].parent, labels, self._coding, image)
+        with folder.writing(outputs["labels"]) as draft:
+            write_labels(draft.parent, labels, self._coding, image)
         view = pictures.view(labels, LONGEST)
         overlay = pictures.overlay(image.values[view], labels[view], self._coding.colours)
-        pictures.write_picture(outputs["overlays"], pictures.png(overlay))
-        pictures.write_picture(outputs["entropy"], pictures.png(pictures.grey(doubt_of(canvas)[view])))
+        folder.write(outputs["overlays"], pictures.png(overlay))
+        folder.write(outputs["entropy"], pictures.png(pictures.grey(doubt_of(canvas)[view])))
         if self._probabilities:
-            with atomic(outputs["probabilities"]) as temporary, temporary.open("wb") as file:
+            with folder.writing(outputs["probabilities"]) as draft, draft.open("wb") as file:
                 header = {
                     "descr": "<f4",
                     "fortran_order": False,

@@ -10,6 +10,7 @@ import numpy as np
 from s4tc_jax.errors import InputError
 from s4tc_jax.io.axes import OPTION, fit_axes, infer_axes, parse_axes
 from s4tc_jax.io.formats import NIFTI, read_stored, suffix
+from s4tc_jax.io.nifti import orientation_of
 from s4tc_jax.io.tiff import MICRONS
 
 
@@ -35,6 +36,12 @@ class Image:
         if self.spacing is None or not (known or len(self.spacing) == 3):
             return None
         return tuple(step * (MICRONS[unit] / 1000 if known else 1) for step in self.spacing)
+
+    @property
+    def orientation(self) -> str | None:
+        """Where each space axis points, such as "LPS", if the file records it."""
+        codes = orientation_of(self.header) if suffix(self.path) in NIFTI else None
+        return codes and codes[: len(self.space)]
 
     @property
     def affine(self) -> np.ndarray | None:

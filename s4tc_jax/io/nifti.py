@@ -10,6 +10,10 @@ from s4tc_jax.errors import InputError
 from s4tc_jax.io.stored import Stored, check_size
 
 SLAB = 1 << 20
+GRID = (
+    *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
+    *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+)
 
 
 def read_nifti(path: Path) -> Stored:
@@ -31,14 +35,27 @@ def read_nifti(path: Path) -> Stored:
 
 
 def write_nifti(path: Path, values: np.ndarray, like: Any) -> None:
+    """Writes labels `(*space,)` on the grid of the header `like`, whose texts could name a patient."""
     import nibabel
 
-    header = like.copy()
+    kind = nibabel.Nifti2Image if isinstance(like, nibabel.Nifti2Header) else nibabel.Nifti1Image
+    header = kind.header_class()
+    header.set_data_shape(values.shape)
     header.set_data_dtype(values.dtype)
     header.set_intent("label")
-    header["cal_min"] = header["cal_max"] = 0  # The scan's display window would hide the labels.
-    kind = nibabel.Nifti2Image if isinstance(header, nibabel.Nifti2Header) else nibabel.Nifti1Image
+    for field in GRID:
+        header[field] = like[field]
     kind(values, None, header).to_filename(path)
+
+
+def orientation_of(header: Any) -> str | None:
+    """Where the three voxel axes point, such as "LPS", or None if the header does not say."""
+    import nibabel
+
+    if not (header["qform_code"] or header["sform_code"]):
+        return None
+    codes = nibabel.aff2axcodes(header.get_best_affine())
+    return None if None in codes else "".join(codes)
 
 
 def check_orientation(first: Path, second: Path) -> None:

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from s4tc_jax.data.dataset import Dataset, Example, Input
+from s4tc_jax.data.dataset import Dataset, Example, Input, input_of
 from s4tc_jax.errors import InputError
 from s4tc_jax.io.coding import name_of
 from s4tc_jax.io.folders import gather, pair, read_split, stem
@@ -52,7 +52,7 @@ def load(root: Path, void: Any = None, axes: str | None = None) -> list[Dataset]
     def read(name: str, space: tuple[int, ...]) -> Input:
         image = read_image(images[name], axes, len(space), space=space)
         check_same_size(image.path, image.space, masks[name], space)
-        return Input(str(image.path), image.values, image.millimetres)
+        return input_of(image)
 
     examples = {
         name: Example(
