@@ -7,8 +7,8 @@ import numpy as np
 
 from s4tc_jax.bayes.channel import count_labels
 from s4tc_jax.errors import InputError
-from s4tc_jax.io.marks import whole
-from s4tc_jax.io.probabilities import are_logits, as_posterior
+from s4tc_jax.io.raw_labels import whole
+from s4tc_jax.probabilities import as_posterior, check_numbers, infer_kind
 
 MOST_LABELS = np.iinfo(np.int16).max
 
@@ -84,9 +84,10 @@ def as_probabilities(given: Any, maps: Sequence[np.ndarray], n_classes: int) -> 
     if len(arrays) != len(maps):
         raise InputError(f"there are {len(maps)} maps but probabilities for {len(arrays)}")
     for number, (values, labels) in enumerate(zip(arrays, maps, strict=True)):
+        check_numbers(values, f"probabilities {number}")
         if values.shape[:-1] != labels.shape or max(values.shape[-1], 2) != n_classes:
             raise InputError(
                 f"probabilities {number} have shape {values.shape}, not {(*labels.shape, n_classes)}"
             )
-    logits = are_logits(arrays)
-    return [as_posterior(values, logits, f"probabilities {number}") for number, values in enumerate(arrays)]
+    kind = infer_kind(arrays)
+    return [as_posterior(values, kind) for values in arrays]

@@ -23,7 +23,7 @@ from s4tc_jax.experiments.bayes.folders import (
 )
 from s4tc_jax.io.coding import name_of, parse_void
 from s4tc_jax.io.confusion import write_csv
-from s4tc_jax.io.folders import refuse_overwrite
+from s4tc_jax.io.ownership import OutputFolder, claim
 
 PUBLISHED_NUMBERS = {
     "size": "the neighbourhood's radius, in sites",
@@ -39,9 +39,20 @@ def main(arguments: list[str]) -> None:
     published, reading = _published(options), _reading(options)
     speed_up()
     batch = _read(options, reading)
-    folder, refined = options.out / "labels", options.out / "confusion.csv"
-    outputs = batch.outputs(folder) + [refined] * options.refine
-    refuse_overwrite(outputs, batch.paths + batch.other_inputs, options.overwrite)
+    with claim(options.out) as folder:
+        _clean(options, batch, published, reading, folder)
+
+
+def _clean(
+    options: argparse.Namespace,
+    batch: Batch,
+    published: Published | None,
+    reading: Reading,
+    folder: OutputFolder,
+) -> None:
+    refined = options.out / "confusion.csv"
+    outputs = batch.outputs(options.out) + [refined] * options.refine
+    folder.check(outputs, options.overwrite, batch.paths + batch.other_inputs)
 
     names, void = batch.coding.names, "; ".join(map(name_of, batch.coding.void)) or "none"
     print(f"Classes: {'; '.join(names)}. Void: {void}.")
@@ -52,16 +63,11 @@ def main(arguments: list[str]) -> None:
     if cleaning.denoiser is not None:
         print(_described(cleaning.denoiser.settings))
     if options.refine:
-        write_csv(
-            refined,
-            [
-                ["", *names],
-                *(
-                    [name, *(f"{rate:.6f}" for rate in row)]
-                    for name, row in zip(names, cleaning.channel, strict=True)
-                ),
-            ],
-        )
+        rates = zip(names, cleaning.channel, strict=True)
+        with folder.writing(refined) as draft:
+            write_csv(
+                draft, [["", *names], *([name, *(f"{rate:.6f}" for rate in row)] for name, row in rates)]
+            )
         print(f"Wrote the refined channel to {refined}.")
     written, console = write_maps(batch, cleaning.labels, folder, reading), Console(stderr=True)
     changed = sum(
@@ -75,7 +81,7 @@ def main(arguments: list[str]) -> None:
         )
     )
     sites = sum(labels.size for labels in batch.observed.labels)
-    print(f"Changed {changed / sites:.1%} of the sites. Wrote {folder}.")
+    print(f"Changed {changed / sites:.1%} of the sites. Wrote {options.out / 'labels'}.")
     if batch.unreadable:
         sys.exit("\n".join(f"s4tc denoise: left out {message}" for message in batch.unreadable))
 

@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rich.table import Table
 
-from s4tc_jax.cli.console import console, figure
+from s4tc_jax.cli.console import console, figure, show_table
 from s4tc_jax.errors import InputError
-from s4tc_jax.io.census import decide, extend, is_void_255
-from s4tc_jax.io.coding import Coding, Value, name_of, parse_void
-from s4tc_jax.io.folders import check_aligned, gather, list_images, pair
-from s4tc_jax.io.masks import check_same_size, read_labels, tally_files
+from s4tc_jax.io.coding import Coding, Value, parse_void
+from s4tc_jax.io.folders import gather, named_files, pair
+from s4tc_jax.io.infer_classes import extend, infer_classes, is_void_255
+from s4tc_jax.io.masks import check_same_size, read_labels, tally_files, with_axes
 from s4tc_jax.metrics import confusion, scores
 
 
 def main(arguments: list[str]) -> None:
+    """Prints the scores, pooled over all pairs."""
     parser = argparse.ArgumentParser("s4tc evaluate", description="Score predicted masks against true ones.")
     parser.add_argument("predicted", metavar="PREDICTED", type=Path, help="a mask, or a folder of them")
     parser.add_argument("true", metavar="TRUE", type=Path, help="a mask, or a folder paired by stem")
@@ -41,13 +41,14 @@ def main(arguments: list[str]) -> None:
     counts = np.zeros((n, n + 1), np.int64)
     for predicted_path, true_path in pairs:
         predicted = read_labels(predicted_path, predicted_coding, options.axes)
-        true = read_labels(true_path, true_coding, options.axes)
+        true = read_labels(true_path, true_coding, options.axes, predicted_path)
+        true = true.reshape(with_axes(true.shape, predicted.shape)) if true.ndim != predicted.ndim else true
         check_same_size(predicted_path, predicted.shape, true_path, true.shape)
         counts += confusion(true, predicted, n)
     result = scores(counts, true_coding.names)
 
-    available = len(list_images(options.true)) if options.true.is_dir() else 1
-    unlabelled = "; ".join(map(name_of, true_coding.void)) or "none"
+    available = len(named_files(options.true)) if options.true.is_dir() else 1
+    unlabelled = true_coding.void_text or "none"
     print(f"Scored {len(pairs)} of {available} true masks. Void: {unlabelled}.", file=sys.stderr)
     if options.json:
         print(json.dumps(result))
@@ -62,7 +63,6 @@ def _pairs(predicted: Path, true: Path) -> list[tuple[Path, Path]]:
     gather([true])
     if len(paths) > 1:
         raise InputError(f"{predicted} holds {len(paths)} masks, but {true} is one file; give its folder")
-    check_aligned(paths[0], true)
     return [(paths[0], true)]
 
 
@@ -71,7 +71,7 @@ def _codings(
 ) -> tuple[Coding, Coding]:
     """The codings of the truth and of the predictions, which number their classes alike."""
     predicted, true = (tally_files(paths, axes) for paths in zip(*pairs, strict=True))
-    coding, _ = decide(true, void)
+    coding, _ = infer_classes(true, void)
     both = extend(coding, predicted)
     claimed = {mark for one in predicted for mark in one.counts}
     if coding.values == (0, 255) and both.values == (0, 255, 1) and 255 not in claimed:
@@ -84,16 +84,15 @@ def _codings(
         return coding, replace(coding, values=(0, 255))
     # A few true masks may hold only 0 and 255 where the predictions show that classes are numbered.
     if void is None and is_void_255(set(both.values)) and not (255 in claimed and 255 in coding.values):
-        both = extend(decide(true, [255])[0], predicted)
+        both = extend(infer_classes(true, [255])[0], predicted)
     return both, both
 
 
 def _show(result: dict[str, Any]) -> None:
-    table = Table("class")
-    for title in ("pixels", "recall", "IoU", "Dice"):
-        table.add_column(title, justify="right")
-    for name, one in result["classes"].items():
-        table.add_row(name, f"{one['pixels']:,}", *(figure(one[key]) for key in ("recall", "iou", "dice")))
-    console.print(table)
+    rows = (
+        [name, f"{one['pixels']:,}", *(figure(one[key]) for key in ("recall", "iou", "dice"))]
+        for name, one in result["classes"].items()
+    )
+    show_table(["class", "pixels", "recall", "IoU", "Dice"], rows)
     titles = {"global": "global", "average": "class average", "miou": "mean IoU"}
     console.print("   ".join(f"{title} {figure(result[key])}" for key, title in titles.items()))

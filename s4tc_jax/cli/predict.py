@@ -8,6 +8,7 @@ from s4tc_jax.errors import InputError
 
 
 def main(arguments: list[str]) -> None:
+    """Labels every readable input, and exits with the messages of the others."""
     parser = argparse.ArgumentParser("s4tc predict", description="Label images with a trained model.")
     parser.add_argument("model", metavar="MODEL", type=Path, help="RUN/model.safetensors")
     parser.add_argument("inputs", metavar="INPUT", type=Path, nargs="+", help="files or folders")
@@ -15,7 +16,7 @@ def main(arguments: list[str]) -> None:
         "--out", metavar="DIR", type=Path, required=True, help="gets labels/, overlays/, entropy/"
     )
     parser.add_argument(
-        "--given", metavar="DIR", type=Path, help="the other model's STEM.npy, for features=given"
+        "--given", metavar="DIR", type=Path, help="the other model's STEM.npy or .tif, for features=given"
     )
     parser.add_argument(
         "--given-layout", choices=["first", "last"], help="where those files have their classes"
@@ -34,25 +35,21 @@ def main(arguments: list[str]) -> None:
     from s4tc_jax.io.ownership import claim
 
     speed_up()
+    model, paths = load(options.model), gather(options.inputs)
     labeller = FileLabeller(
-        load(options.model),
-        options.out,
-        options.probabilities,
-        options.axes,
-        options.given,
-        options.given_layout,
+        model, paths, options.probabilities, options.axes, options.given, options.given_layout
     )
-    paths = gather(options.inputs)
-    outputs = [output for path in paths for output in labeller.outputs(path).values()]
-    inputs = [*paths, *(options.given.glob("*.npy") if options.given else ())]
+    outputs = [output for path in paths for output in labeller.outputs(path, options.out)]
     failures = []
     with claim(options.out) as folder:
-        folder.check(outputs, options.overwrite, inputs)
+        folder.check(outputs, options.overwrite, labeller.inputs)
         for path in progress(paths, "labelling"):
             try:
                 labeller.label(path, folder)
             except InputError as error:
                 failures.append(f"s4tc predict: {error}")
+    for kind, count in labeller.kinds.items():
+        console.print(f"The other model's output was read as {kind} in {count} of {len(paths)}.")
     console.print(f"Labelled {len(paths) - len(failures)} of {len(paths)} into {options.out / 'labels'}")
     if failures:
         sys.exit("\n".join(failures))

@@ -64,7 +64,7 @@ class Dataset:
 
 def input_of(image: Image, given: np.ndarray | None = None) -> Input:
     """What a model sees of an image, in stored voxel order. `given` is a posterior `(*space, classes)`."""
-    return Input(str(image.path), image.values, image.millimetres, given, image.orientation)
+    return Input(str(image.path), image.values, image.millimetres, given, image.orientation, image.valid)
 
 
 def read_input(path: Path) -> Input:

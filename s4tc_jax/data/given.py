@@ -7,34 +7,28 @@ from pathlib import Path
 import numpy as np
 
 from s4tc_jax.data.dataset import Dataset, Example, Input
-from s4tc_jax.errors import InputError
-from s4tc_jax.io.probabilities import are_logits, as_posterior, read_probabilities
-
-
-def given_path(folder: Path, name: str) -> Path:
-    if not (path := folder / f"{name}.npy").is_file():
-        raise InputError(
-            f"{path}: no such file; features=given needs the other model's output for each image"
-        )
-    return path
+from s4tc_jax.io.probabilities import ProbabilityFiles, read_probabilities
+from s4tc_jax.probabilities import as_posterior, infer_kind, reading_of
 
 
 def with_given(dataset: Dataset, folder: Path, layout: str | None) -> Dataset:
-    """Whether the files hold logits is decided once, from the training files."""
+    """Each input gains a posterior `(*space, classes)`. The training files decide the kind of output."""
+    files = ProbabilityFiles(folder, [example.name for example in dataset.train + dataset.test])
 
-    def stored(example: Example, space: tuple[int, ...]) -> np.ndarray:
-        return read_probabilities(given_path(folder, example.name), space, layout=layout)
+    def stored(example: Example, source: Input) -> np.ndarray:
+        return read_probabilities(
+            files[example.name], source.values.shape[:-1], None, layout, Path(source.name)
+        )
 
-    logits = are_logits(stored(example, example.input().values.shape[:-1]) for example in dataset.train)
+    kind = infer_kind(stored(example, example.input()) for example in dataset.train)
 
     def read(example: Example) -> Input:
-        plain = example.input()
-        values = stored(example, plain.values.shape[:-1])
-        return plain._replace(given=as_posterior(values, logits, given_path(folder, example.name)))
+        source = example.input()
+        return source._replace(given=as_posterior(stored(example, source), kind))
 
     train, test = (
         [replace(e, input=partial(read, e)) for e in part] for part in (dataset.train, dataset.test)
     )
-    return replace(
-        dataset, train=train, test=test, reading=dataset.reading | {"logits": logits, "layout": layout}
-    )
+    reading = dataset.reading | reading_of(kind) | {"layout": layout}
+    notes = (*dataset.notes, f"The other model's output is read as {kind}.")
+    return replace(dataset, train=train, test=test, reading=reading, notes=notes)

@@ -1,82 +1,104 @@
 """From image files to label files, pictures and probabilities."""
 
 import json
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from s4tc_jax.cascade import Model
-from s4tc_jax.data.dataset import input_of
-from s4tc_jax.data.given import given_path
+from s4tc_jax.data.dataset import Input, input_of
 from s4tc_jax.errors import InputError
 from s4tc_jax.inference.labelling import Labeller, doubt_of, labels_of
 from s4tc_jax.io import pictures
 from s4tc_jax.io.folders import stem
-from s4tc_jax.io.images import read_image
-from s4tc_jax.io.masks import labels_path, write_labels
+from s4tc_jax.io.images import Image, match_channels, read_image
+from s4tc_jax.io.label_files import possible_paths, write_labels
 from s4tc_jax.io.model_file import coding_of
 from s4tc_jax.io.ownership import OutputFolder
-from s4tc_jax.io.probabilities import as_posterior, read_probabilities
+from s4tc_jax.io.probabilities import ProbabilityFiles, read_probabilities
+from s4tc_jax.probabilities import as_posterior, kind_of, trained_kind
 
 LONGEST = 4096  # pictures of larger images are thinned to this side
 
 
 class FileLabeller:
+    """Labels the files `paths` with one model. The other arguments are the options of `s4tc predict`."""
+
     def __init__(
         self,
         model: Model,
-        out: Path,
-        probabilities: bool,
-        axes: str | None,
-        given: Path | None,
-        layout: str | None,
+        paths: Sequence[Path],
+        probabilities: bool = False,
+        axes: str | None = None,
+        given: Path | None = None,
+        layout: str | None = None,
     ) -> None:
-        self._layout, self._coding, self._labeller = (
-            model.architecture.geometry,
-            coding_of(model),
-            Labeller(model),
-        )
-        if bool(given) != bool(self._layout.given):
+        self._geometry, self._coding = model.architecture.geometry, coding_of(model)
+        if bool(given) != bool(self._geometry.given):
             raise InputError(
                 "--given: this model was not trained with features=given"
                 if given
                 else "this model refines another's output, so it needs --given DIR"
             )
         reading = json.loads(model.about)["reading"]
-        self._out, self._probabilities, self._given = out, probabilities, given
-        self._axes, self._given_layout = axes or reading.get("axes"), layout or reading.get("layout")
-        self._logits = reading.get("logits", False)
+        self._labeller, self._probabilities = Labeller(model), probabilities
+        self._axes, self._layout = axes or reading.get("axes"), layout or reading.get("layout")
+        self._given = ProbabilityFiles(given, list(map(stem, paths))) if given else None
+        self._trained_kind = trained_kind(reading)
+        self.inputs = [*paths, *(self._given.paths if self._given else ())]
+        self.kinds: Counter[str] = Counter()  # what the other model's files were read as
 
-    def outputs(self, path: Path) -> dict[str, Path]:
-        suffixes = {"overlays": "png", "entropy": "png"} | (
-            {"probabilities": "npy"} if self._probabilities else {}
-        )
-        labels = labels_path(self._out / "labels", path, self._layout.ndim, self._coding)
-        return {"labels": labels} | {
-            kind: self._out / kind / f"{stem(path)}.{end}" for kind, end in suffixes.items()
-        }
+    def outputs(self, path: Path, out: Path) -> list[Path]:
+        """Every file under `out` that labelling `path` may write."""
+        return [*possible_paths(out, path), *self._beside_labels(path, out).values()]
 
     def label(self, path: Path, folder: OutputFolder) -> None:
-        image, given = read_image(path, self._axes, self._layout.ndim, self._layout.channels), None
-        if self._given:
-            source = given_path(self._given, stem(path))
-            stored = read_probabilities(source, image.space, self._layout.given, self._given_layout)
-            given = as_posterior(stored, self._logits, source)
-        canvas = self._labeller(input_of(image, given))
-        labels, outputs = labels_of(canvas), self.outputs(path)
-        with folder.writing(outputs["labels"]) as draft:
-            write_labels(draft.parent, labels, self._coding, image)
+        """Writes the outputs for one file. A stack with more axes than the model goes slice by slice."""
+        geometry, outputs = self._geometry, self._beside_labels(path, folder.path)
+        image = read_image(path, self._axes, geometry.ndim, geometry.channels)
+        image = replace(image, values=match_channels(image, geometry.channels))
+        given = self._read_given(image)
+        labels, doubt = np.full(image.space, -1, np.int16), np.zeros(image.space, np.uint8)
+        with ExitStack() as drafts:
+            posterior = None
+            if self._probabilities:
+                draft = drafts.enter_context(folder.writing(outputs["probabilities"]))
+                posterior = np.lib.format.open_memmap(draft, "w+", "<f4", (*image.space, geometry.classes))
+            # A picture is never a stack of sequences.
+            for index, part in image.slices(geometry.ndim if geometry.ndim > 1 else len(image.space)):
+                if part.valid is None or part.valid.any():
+                    source = input_of(part, None if given is None else given[index])
+                    labels[index], doubt[index] = self._label(
+                        source, None if posterior is None else posterior[index]
+                    )
+            del posterior  # Windows cannot move a file that is mapped.
+            write_labels(folder, labels, self._coding, image)
         view = pictures.view(labels, LONGEST)
         overlay = pictures.overlay(image.values[view], labels[view], self._coding.colours)
         folder.write(outputs["overlays"], pictures.png(overlay))
-        folder.write(outputs["entropy"], pictures.png(pictures.grey(doubt_of(canvas)[view])))
-        if self._probabilities:
-            with folder.writing(outputs["probabilities"]) as draft, draft.open("wb") as file:
-                header = {
-                    "descr": "<f4",
-                    "fortran_order": False,
-                    "shape": (*canvas.space, self._layout.classes),
-                }
-                np.lib.format.write_array_header_1_0(file, header)
-                for _, slab in canvas.posterior():
-                    slab.astype("<f4").tofile(file)
+        folder.write(outputs["entropy"], pictures.png(pictures.grey(doubt[view])))
+
+    def _label(self, source: Input, posterior: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """Class numbers and doubt `(*space,)`. Fills `posterior` `(*space, classes)`, if there is one."""
+        state = self._labeller(source)
+        if posterior is not None:
+            for rows, slab in state.posterior():
+                posterior[rows] = slab
+        labels = labels_of(state)
+        return labels if source.valid is None else np.where(source.valid, labels, -1), doubt_of(state)
+
+    def _read_given(self, image: Image) -> np.ndarray | None:
+        if self._given is None:
+            return None
+        path = self._given[stem(image.path)]
+        stored = read_probabilities(path, image.space, self._geometry.given, self._layout, image.path)
+        self.kinds[kind_of(stored, self._trained_kind)] += 1
+        return as_posterior(stored, self._trained_kind)
+
+    def _beside_labels(self, path: Path, out: Path) -> dict[str, Path]:
+        suffixes = {"overlays": "png", "entropy": "png", "probabilities": "npy" * self._probabilities}
+        return {kind: out / kind / f"{stem(path)}.{end}" for kind, end in suffixes.items() if end}

@@ -12,11 +12,18 @@ from s4tc_jax.errors import InputError
 from s4tc_jax.io.stored import RGB
 
 Value = int | RGB
+MAX_CLASSES = 200
+MISSING, CLEAR = (
+    -(2**31),
+    1 - 2**31,
+)  # the raw labels of pixels that hold no data, and of a layer's clear ones
 VOID_OPTION = "data.void= (train) or --void (other commands)"
 
 
 @dataclass(frozen=True)
 class Coding:
+    """The classes in order of number, with the value or colour that stands for each in a mask."""
+
     names: tuple[str, ...]
     values: tuple[Value, ...]
     void: tuple[Value, ...] = ()
@@ -25,11 +32,13 @@ class Coding:
     palette: tuple[RGB, ...] | None = None
     cut: int | None = None  # soft edges: a value from here up is the second class, and below it the first
     as_rgb: bool = False  # grey values repeated in three channels
+    clear: str | None = None  # what the clear pixels of the masks were: "void", "background" or "outside"
 
     @classmethod
     def of_colours(
         cls, names: Iterable[str], colours: Iterable[Sequence[int]], void: Iterable[Sequence[int]] = ()
     ) -> "Coding":
+        """For masks in RGB."""
         return cls(tuple(names), _frozen(colours), _frozen(void), "colours")
 
     @classmethod
@@ -40,6 +49,7 @@ class Coding:
         void: Iterable[int] = (),
         palette: Iterable[Sequence[int]] | None = None,
     ) -> "Coding":
+        """For grey masks, or with a `palette` for indexed ones."""
         own, unlabelled = _frozen(values), _frozen(void)
         dtype = np.result_type(*map(np.min_scalar_type, own + unlabelled)).name
         if palette is None:
@@ -48,6 +58,7 @@ class Coding:
 
     @property
     def n_classes(self) -> int:
+        """The number of classes, without void."""
         return len(self.values)
 
     @property
@@ -62,6 +73,11 @@ class Coding:
         )
         return _frozen(np.rint(255 * np.array(hue)) for hue in hues)
 
+    @property
+    def void_text(self) -> str:
+        """What is void, for a message; empty if nothing is."""
+        return "; ".join([*map(name_of, self.void), *["clear pixels"] * (self.clear == "void")])
+
     def colour_of(self, value: Value) -> RGB:
         """How a viewer shows this value."""
         if isinstance(value, tuple):
@@ -69,23 +85,26 @@ class Coding:
         return self.palette[value] if self.palette and 0 <= value < len(self.palette) else (value,) * 3
 
     def to_json(self) -> dict[str, Any]:
+        """The coding as a model file describes it."""
         return {key: _listed(value) for key, value in asdict(self).items()}
 
     @classmethod
     def from_json(cls, description: dict[str, Any]) -> "Coding":
+        """The inverse of `to_json`."""
         return cls(
             **{key: _frozen(v) if isinstance(v, list | tuple) else v for key, v in description.items()}
         )
 
 
 def name_of(value: Value) -> str:
+    """A value or colour as users write it: 3 or 128,0,0."""
     return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
 def parse_void(given: Any) -> tuple[Value, ...] | None:
-    """Void values from 255, "255", "0,0,0", "#000000", "none" or a list of them. None keeps the default.
+    """Void values from 255, "255", "0,0,0", "#000000", "clear", "none" or a list of them.
 
-    A colour in numbers is a list within the list: `[0, 1, 2]` is three values and `[[0, 1, 2]]` one colour.
+    None keeps the default. `[0, 1, 2]` is three values, and `[[0, 1, 2]]` one colour.
     """
     if given is None:
         return None
@@ -96,13 +115,17 @@ def parse_void(given: Any) -> tuple[Value, ...] | None:
 def _parse_value(item: Any) -> Value:
     text = ",".join(map(str, item)) if isinstance(item, Iterable) and not isinstance(item, str) else str(item)
     text = text.strip("()[] ")
+    if text.lower() == "clear":
+        return CLEAR
     if re.fullmatch(r"-?\d{1,18}(\.0)?", text):
         return int(text.removesuffix(".0"))
     if re.fullmatch("#[0-9a-fA-F]{6}", text):
         return _frozen(bytes.fromhex(text[1:]))
     if re.fullmatch(r"\d{1,3}( *, *\d{1,3}){2}", text) and max(map(int, text.split(","))) <= 255:
         return _frozen(map(int, text.split(",")))
-    raise InputError(f"{VOID_OPTION} takes a value (255), a colour (0,0,0 or #000000) or none; got {item!r}")
+    raise InputError(
+        f"{VOID_OPTION} takes a value (255), a colour (0,0,0 or #000000), clear or none; got {item!r}"
+    )
 
 
 def _frozen(items: Iterable[Any]) -> Any:

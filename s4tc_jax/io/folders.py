@@ -2,28 +2,44 @@
 
 import csv
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from s4tc_jax.errors import InputError
-from s4tc_jax.io.formats import NIFTI, SUFFIXES, reading, suffix
-from s4tc_jax.io.nifti import check_orientation
+from s4tc_jax.io.formats import SUFFIXES, suffix, without_suffix
+from s4tc_jax.io.ownership import RECORDS
+from s4tc_jax.io.pairing import match
 from s4tc_jax.io.text import composed, read_lines
 
-MASK_ENDING = re.compile(r"[_\-. ](masks?|gt|labels?|lbl|l|seg|segmentation|annotation|truth)$", re.I)
+# What cellpose and Cityscapes keep beside a mask.
+BY_PRODUCT = re.compile(r"_(flows|gt(Fine|Coarse)_(color|instance(Train)?Ids))$")
 
 
 def stem(path: Path | str) -> str:
+    """The file's name without its suffix, which may have two parts as in .nii.gz."""
     path = Path(path)
-    return path.name[: -len(suffix(path))] if suffix(path) else path.stem
+    return without_suffix(path.name) if suffix(path) else path.stem
 
 
 def list_images(folder: Path | str) -> list[Path]:
+    """The files in `folder` whose format is read, without hidden ones."""
     folder = Path(folder)
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
     return sorted(p for p in folder.iterdir() if suffix(p) and not p.name.startswith(".") and not p.is_dir())
+
+
+def named_files(folder: Path) -> dict[Path, str]:
+    """`list_images` with their stems. A folder with none gives its subfolders', as "subfolder/stem"."""
+    if paths := list_images(folder):
+        return {path: stem(path) for path in paths if not BY_PRODUCT.search(stem(path))}
+    inner = (path for path in sorted(folder.iterdir()) if path.is_dir() and not path.name.startswith("."))
+    return {
+        path: f"{subfolder.name}/{name}"
+        for subfolder in inner
+        if not (subfolder / RECORDS).exists() and subfolder.resolve() not in (folder / "_").resolve().parents
+        for path, name in named_files(subfolder).items()
+    }
 
 
 def gather(inputs: Sequence[Path | str]) -> list[Path]:
@@ -45,29 +61,24 @@ def gather(inputs: Sequence[Path | str]) -> list[Path]:
 
 
 def pair(images: Sequence[Path], masks_folder: Path | str) -> list[tuple[Path, Path]]:
-    """Each image with its mask: the file of the same stem, or of that stem and an ending such as `_mask`."""
-    names = {composed(stem(image)) for image in images}
-    candidates = defaultdict(list)
-    for mask in list_images(masks_folder):
-        name = composed(stem(mask))
-        candidates[name if name in names else MASK_ENDING.sub("", name)].append(mask)
-    owners: dict[Path, Path] = {}
+    """Each image with its mask, as `pairing.match` finds it. The folder may hold more masks."""
+    masks = masks_of({image: stem(image) for image in images}, named_files(Path(masks_folder)))
     for image in images:
-        masks = candidates[composed(stem(image))]
-        if not masks:
+        if image not in masks:
             raise InputError(f"{image}: no mask named {stem(image)} or {stem(image)}_mask in {masks_folder}")
-        if len(masks) > 1:
-            raise InputError(f"{image}: both {masks[0]} and {masks[1]} could be its mask; keep one")
-        if owners.setdefault(masks[0], image) != image:
-            raise InputError(f"{owners[masks[0]]} and {image} would share the mask {masks[0]}; rename one")
-        check_aligned(image, masks[0])
-    return [(image, mask) for mask, image in owners.items()]
+    return list(masks.items())
 
 
-def check_aligned(image: Path, mask: Path) -> None:
-    if suffix(image) in NIFTI and suffix(mask) in NIFTI:
-        with reading(Path(f"{image} or {mask}")):
-            check_orientation(image, mask)
+def masks_of(images: dict[Path, str], masks: dict[Path, str]) -> dict[Path, Path]:
+    """The mask of each image that has one, from the files' names. An unclear pair is refused."""
+    paths, owners = list(masks), dict[Path, Path]()
+    for image, found in zip(images, match(list(images.values()), list(masks.values())), strict=True):
+        own = [paths[index] for index in found]
+        if len(own) > 1:
+            raise InputError(f"{image}: both {own[0]} and {own[1]} could be its mask; keep one")
+        if own and owners.setdefault(own[0], image) != image:
+            raise InputError(f"{owners[own[0]]} and {image} would share the mask {own[0]}; rename one")
+    return {image: mask for mask, image in owners.items()}
 
 
 def read_split(path: Path | str, known_stems: Iterable[str]) -> list[str]:
@@ -79,7 +90,11 @@ def read_split(path: Path | str, known_stems: Iterable[str]) -> list[str]:
         if entry.startswith('"'):
             entry = "\t".join(next(csv.reader([entry[:1000]], delimiter="\t"))).strip()
         name = entry if re.search("[,;\t]|\\s\\S*[/\\\\]", entry) else re.split(r"[/\\]", entry)[-1]
-        readings = [line] if line in known else [name, name[: -len(suffix(name))]] if suffix(name) else [name]
+        # Where stems repeat, a known name starts with its subfolders.
+        parts = re.split(r"[/\\]", entry)
+        tails = ("/".join(parts[start:]) for start in range(len(parts) - 1))
+        name = next((tail for tail in tails if without_suffix(tail) in known), name)
+        readings = [line] if line in known else dict.fromkeys([name, without_suffix(name)])
         matches = [known[reading] for reading in readings if reading in known]
         if len(matches) > 1 or (matches and suffix(line) and line in known and stem(line) in known):
             raise InputError(f"{path}, line {number}: {entry!r} could mean two images; rename one")
@@ -92,19 +107,3 @@ def read_split(path: Path | str, known_stems: Iterable[str]) -> list[str]:
     if not stems:
         raise InputError(f"{path}: lists no images")
     return list(dict.fromkeys(stems))
-
-
-def refuse_overwrite(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:
-    existing = [path for path in outputs if path.exists()]
-    protected = {_identity(path) for path in inputs if path.exists()}
-    for path in existing:
-        if _identity(path) in protected:
-            raise InputError(f"{path}: is an input and would be overwritten; choose another output folder")
-    if existing and not overwrite:
-        raise InputError(f"{existing[0]}: already exists; choose another output folder, or pass --overwrite")
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    """Equal for two names of one file: links, and file systems that ignore case."""
-    status = path.stat()
-    return status.st_dev, status.st_ino

@@ -15,7 +15,8 @@ from s4tc_jax.io.tiff import read_tiff
 
 NIFTI = (".nii.gz", ".nii")
 TIFF = (".ome.tiff", ".ome.tif", ".tiff", ".tif")
-SUFFIXES = (*NIFTI, *TIFF, ".npy", ".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".pgm", ".ppm")
+PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".pbm", ".pgm", ".ppm")
+SUFFIXES = (*NIFTI, *TIFF, ".npy", *PICTURES)
 
 
 def suffix(path: Path | str) -> str:
@@ -24,8 +25,14 @@ def suffix(path: Path | str) -> str:
     return next((known for known in SUFFIXES if name.endswith(known)), "")
 
 
+def without_suffix(name: str) -> str:
+    """The name less a suffix that is read."""
+    return name[: len(name) - len(suffix(name))]
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turns whatever a reader raises into one message that names the file."""
     try:
         yield
     except InputError:
@@ -40,7 +47,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def read_stored(path: Path) -> Stored:
-    """Finite real numbers in native byte order, or a message."""
+    """Real numbers in native byte order, or a message."""
     kind = suffix(path)
     if not kind:
         raise InputError(f"{path}: not a format that is read; use one of {', '.join(SUFFIXES)}")
@@ -55,6 +62,4 @@ def read_stored(path: Path) -> Stored:
         raise InputError(
             f"{path}: holds {values.dtype} of shape {values.shape}, not an array of real numbers"
         )
-    if values.dtype.kind == "f" and not np.isfinite([values.min(), values.max()]).all():
-        raise InputError(f"{path}: holds NaN or infinity")
     return replace(stored, values=values.astype(values.dtype.newbyteorder("="), copy=False))

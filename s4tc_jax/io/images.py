@@ -1,51 +1,71 @@
 """Images, volumes and sequences as `(*space, channels)`."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from s4tc_jax.errors import InputError
-from s4tc_jax.io.axes import OPTION, fit_axes, infer_axes, parse_axes
-from s4tc_jax.io.formats import NIFTI, read_stored, suffix
+from s4tc_jax.io.axes import OPTION, channels_last, name_axes
+from s4tc_jax.io.formats import NIFTI, TIFF, read_stored, reading, suffix
+from s4tc_jax.io.geotiff import is_nodata
 from s4tc_jax.io.nifti import orientation_of
-from s4tc_jax.io.tiff import MICRONS
+from s4tc_jax.io.stored import Stored
+from s4tc_jax.io.tiff import read_placement
+from s4tc_jax.io.units import in_millimetres
+from s4tc_jax.slabs import slabs
 
 
 @dataclass(frozen=True, eq=False)
 class Image:
+    """A file's pixels in stored order, and what is needed to write labels on the same grid."""
+
     values: np.ndarray  # (*space, channels) in the stored type; may be a read-only or strided view
-    spacing: tuple[float, ...] | None
     path: Path
     axes: str = ""  # the letters of the space axes
-    header: Any = None
+    valid: np.ndarray | None = None  # (*space,), false where the file marks a pixel as missing
+    stored: Stored = field(default_factory=lambda: Stored(np.empty(0)))  # the metadata, without the pixels
+    stored_space: dict[str, int] = field(default_factory=dict)  # by letter, with the axes of length 1
 
     @property
     def space(self) -> tuple[int, ...]:
+        """The shape without the channels."""
         return self.values.shape[:-1]
+
+    @property
+    def spacing(self) -> tuple[float, ...] | None:
+        """The step along each space axis, in the file's unit."""
+        steps = tuple((self.stored.spacing or {}).get(axis, math.nan) for axis in self.axes)
+        return steps if steps and all(0 < step < math.inf for step in steps) else None
 
     @property
     def millimetres(self) -> tuple[float, ...] | None:
         """The spacing in one unit for all files. Without a unit it is kept only for a volume's shape."""
-        unit = (self.header.get_xyzt_units()[0] if suffix(self.path) in NIFTI else self.header) or ""
-        if suffix(self.path) in NIFTI:
-            unit = {"meter": "m", "micron": "µm"}.get(unit, "mm")
-        known = unit in MICRONS and unit != "inch"  # inches come from a printer's dpi
-        if self.spacing is None or not (known or len(self.spacing) == 3):
+        length, spacing = in_millimetres(self.stored.unit), self.spacing
+        if spacing is None or not (length or (len(spacing) == 3 and len(set(spacing)) > 1)):
             return None
-        return tuple(step * (MICRONS[unit] / 1000 if known else 1) for step in self.spacing)
+        return tuple(step * (length or 1) for step in spacing)
 
     @property
     def orientation(self) -> str | None:
         """Where each space axis points, such as "LPS", if the file records it."""
-        codes = orientation_of(self.header) if suffix(self.path) in NIFTI else None
-        return codes and codes[: len(self.space)]
+        codes = orientation_of(self.stored.header) if suffix(self.path) in NIFTI else None
+        return codes and "".join(codes["XYZ".index(axis)] for axis in self.axes)
 
-    @property
-    def affine(self) -> np.ndarray | None:
-        return self.header.get_best_affine() if suffix(self.path) in NIFTI else None
+    def slices(self, ndim: int) -> Iterator[tuple[tuple[Any, ...], "Image"]]:
+        """Each image of `ndim` axes in a stack or time series, with its index in an array `(*space,)`."""
+        kept = sorted(self.axes, key="TZYX".find)[-ndim:]
+        sides = zip(self.axes, self.space, strict=True)
+        for place in np.ndindex(*(1 if axis in kept else side for axis, side in sides)):
+            index = tuple(
+                slice(None) if axis in kept else i for axis, i in zip(self.axes, place, strict=True)
+            )
+            valid = None if self.valid is None or self.valid[index].all() else self.valid[index]
+            axes = "".join(axis for axis in self.axes if axis in kept)
+            yield index, replace(self, values=self.values[index], axes=axes, valid=valid)
 
 
 def read_image(
@@ -55,48 +75,80 @@ def read_image(
     channels: int | None = None,
     space: tuple[int, ...] | None = None,
 ) -> Image:
-    """Reads a file at full precision.
+    """Reads a file at full precision. Its values are finite, also where `Image.valid` is false.
 
     The user's `axes` win over the file's metadata, and that over the hints: the mask's shape `space`, the
     number of space axes `ndim`, and the model's `channels`. Hints are not checks: the result may differ.
     """
-    path = Path(path)
+    path, ndim = Path(path), ndim if space is None else len(space)
     stored = read_stored(path)
-    values, letters = stored.values, stored.axes
-    if axes and not stored.picture:
-        if suffix(path) in NIFTI and values.shape[-1] == 1:
-            values = values[..., 0]
-        letters = fit_axes(path, values.shape, parse_axes(axes))
-    letters = letters or infer_axes(path, values.shape, ndim, channels, space)
-    values = np.moveaxis(values, letters.index("C"), -1) if "C" in letters else values[..., None]
-    own = letters.replace("C", "")
-    if len(own) > 3:
-        raise InputError(f"{path}: has the space axes {own}, and at most three are labelled; see {OPTION}")
+    values, letters = name_axes(path, stored, axes, ndim, channels, space)
+    values, own = channels_last(values, letters)
+    if suffix(path) in NIFTI:  # Its spacing and orientation go by position, whatever the user calls the axes.
+        own = "".join(a for a, b in zip("XYZ", letters, strict=False) if b != "C")
+    if len(own) != values.ndim - 1:
+        raise InputError(f"{path}: the fourth axis of a NIfTI file is read as channels; see {OPTION}")
+    stored_space = dict(zip(own, values.shape, strict=False))
+    values, valid = _finite(path, values, stored)
+    for axis in sorted(own, key="TZYX".find):
+        if stored_space[axis] == 1 and len(own) > (ndim or 3) and not stored.picture:
+            values, own = values.squeeze(own.index(axis)), own.replace(axis, "")
+    valid = None if valid is None else valid.reshape(values.shape[:-1])
+    metadata = replace(stored, values=np.empty(0), alpha=None, valid=None)
+    return Image(_as_shown(values, stored, path), path, own, valid, metadata, stored_space)
+
+
+def valid_pixels(values: np.ndarray, stored: Stored) -> np.ndarray | None:
+    """Which pixels `(*space,)` of `(*space, channels)` the file does not mark as missing; None for all."""
+    valid = None if stored.nodata is None else ~is_nodata(values, stored.nodata)
+    if stored.valid is not None and stored.valid.shape == values.shape[-3:-1]:
+        valid = np.broadcast_to(stored.valid, values.shape[:-1]) & (True if valid is None else valid)
+    return None if valid is None or valid.all() else valid
+
+
+def read_valid(path: Path, axes: str | None, space: tuple[int, ...]) -> np.ndarray | None:
+    """`Image.valid` of an image whose mask is `space`. It reads the pixels only if the tags call for it."""
+    with reading(path):
+        marked = suffix(path) in TIFF and read_placement(path)[1]
+    return read_image(path, axes, space=space).valid if marked else None
+
+
+def _finite(path: Path, values: np.ndarray, stored: Stored) -> tuple[np.ndarray, np.ndarray | None]:
+    valid = valid_pixels(values, stored)
+    if valid is not None:  # One of the image's own pixels leaves its range as it is.
+        first = values[np.unravel_index(valid.argmax(), valid.shape)] if valid.any() else values.dtype.type(0)
+        values = np.where(valid[..., None], values, first)
+    if values.dtype.kind == "f" and not np.isfinite([values.min(), values.max()]).all():
+        raise InputError(f"{path}: holds NaN or infinity that is not tagged as nodata")
+    return values, valid
+
+
+def _as_shown(values: np.ndarray, stored: Stored, path: Path) -> np.ndarray:
     if stored.palette is not None and values.shape[-1] == 1:
-        values = stored.palette[values[..., 0].astype(np.uint8) if values.dtype == bool else values[..., 0]]
-    elif values.dtype == bool:  # A 1-bit picture is black and white beside its 8-bit neighbours.
-        values = values * np.uint8(1 if suffix(path) == ".npy" else 255)
-    # NIfTI's spacing goes by position, whatever the user calls the axes.
-    named = (
-        "".join(a for a, b in zip("XYZ", letters, strict=False) if b != "C") if suffix(path) in NIFTI else own
-    )
-    steps = tuple((stored.spacing or {}).get(axis, math.nan) for axis in named)
-    known = len(steps) == len(own) and all(0 < step < math.inf for step in steps)
-    return Image(values, steps if known else None, path, own, stored.header)
+        return stored.palette[values[..., 0].astype(np.uint8) if values.dtype == bool else values[..., 0]]
+    if stored.white is not None:
+        values = ~values if values.dtype == bool else stored.white - values
+    if values.dtype == bool:  # A 1-bit picture is black and white beside its 8-bit neighbours.
+        return values * np.uint8(1 if suffix(path) == ".npy" else 255)
+    return values
 
 
 def true_channels(values: np.ndarray) -> int:
-    """The number of channels, with grey saved as RGB counted as one."""
+    """The number of channels of `(*space, channels)`, with grey saved as RGB counted as one."""
     if values.shape[-1] != 3:
         return values.shape[-1]
-    slabs = np.array_split(values, 1 + values.size // (1 << 20))
-    return 1 if all((s[..., 0] == s[..., 1]).all() and (s[..., 0] == s[..., 2]).all() for s in slabs) else 3
+    parts = (values[rows] for rows in slabs(values.shape))
+    return 1 if all((p[..., 0] == p[..., 1]).all() and (p[..., 0] == p[..., 2]).all() for p in parts) else 3
 
 
 def match_channels(image: Image, channels: int) -> np.ndarray:
+    """The image's values as `(*space, channels)`, or a message giving both counts."""
     count = image.values.shape[-1]
     if count == channels:
         return image.values
     if channels == 1 == true_channels(image.values):
         return image.values[..., :1]
-    raise InputError(f"{image.path}: has {count} channel{'s' * (count != 1)}, but the model takes {channels}")
+    hint = "" if image.stored.picture else f"; if they are slices, name the axes with {OPTION}"
+    raise InputError(
+        f"{image.path}: has {count} channel{'s' * (count != 1)}, but the model takes {channels}{hint}"
+    )

@@ -1,78 +1,84 @@
-"""Masks as class numbers, from files or arrays, and back to files."""
+"""Masks as class numbers, from files or arrays, and back to the masks' own values."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from s4tc_jax.errors import InputError
-from s4tc_jax.io.atomic import atomic
-from s4tc_jax.io.census import Tally, decide, extend, tally
 from s4tc_jax.io.coding import Coding, parse_void
-from s4tc_jax.io.folders import stem
-from s4tc_jax.io.formats import NIFTI, TIFF, suffix
-from s4tc_jax.io.images import Image
-from s4tc_jax.io.marks import Form, classify, read_marks, slabs, whole
-from s4tc_jax.io.nifti import write_nifti
-from s4tc_jax.io.picture import write_png
-from s4tc_jax.io.stored import size_text
-from s4tc_jax.io.tiff import write_tiff
+from s4tc_jax.io.decoding import classify
+from s4tc_jax.io.infer_classes import Tally, infer_classes, tally
+from s4tc_jax.io.raw_labels import Form, are_class_numbers, raw_labels_of, read_raw_labels
+from s4tc_jax.io.stored import Stored, size_text
+from s4tc_jax.slabs import slabs
 
 
-def tally_files(paths: Iterable[Path], axes: str | None = None) -> list[Tally]:
-    return [tally(*read_marks(Path(path), axes)) for path in paths]
+def tally_files(
+    paths: Iterable[Path], axes: str | None = None, images: Iterable[Path] | None = None
+) -> list[Tally]:
+    """What each mask holds, where its image has data. One file is in memory at a time."""
+    pairs = zip(paths, repeat(None) if images is None else images, strict=False)
+    return [tally(*read_raw_labels(Path(path), axes, image)) for path, image in pairs]
 
 
-def find_coding(
-    paths: Iterable[Path], void: Any = None, axes: str | None = None
-) -> tuple[Coding, np.ndarray]:
-    """The classes of these masks in order of value, and the pixels of each with void last.
+def read_labels(
+    path: Path | str, coding: Coding, axes: str | None = None, image: Path | None = None
+) -> np.ndarray:
+    """Class numbers `(*space,)` as int16, with -1 for void, and without axes of length 1 beyond two axes.
 
-    `void` is None for the default rule, or anything `parse_void` takes. One file is in memory at a time.
+    Given the mask's `image`, they come in its voxel order, and are void where it has no data.
     """
-    unlabelled = parse_void(void)
-    return decide(tally_files(paths, axes), unlabelled)
+    return classify(*read_raw_labels(Path(path), axes, image), coding)
 
 
-def extend_coding(coding: Coding, paths: Iterable[Path], axes: str | None = None) -> Coding:
-    """Appends the classes that only these masks hold. Existing classes keep their numbers."""
-    return extend(coding, tally_files(paths, axes))
-
-
-def read_labels(path: Path | str, coding: Coding, axes: str | None = None) -> np.ndarray:
-    """Class numbers `(*space,)` as int16, with -1 for void."""
-    return classify(*read_marks(Path(path), axes), coding)
-
-
-def mask_shape(path: Path | str, axes: str | None = None) -> tuple[int, ...]:
-    return read_marks(Path(path), axes)[0].shape
-
-
-def check_same_size(first: Path, shape: tuple[int, ...], second: Path, other: tuple[int, ...]) -> None:
+def check_same_size(first: object, shape: tuple[int, ...], second: object, other: tuple[int, ...]) -> None:
+    """Refuses two named arrays whose shapes differ."""
     if tuple(shape) != tuple(other):
         raise InputError(
             f"{first} is {size_text(shape)} but {second} is {size_text(other)}; sizes must match"
         )
 
 
+def with_axes(shape: tuple[int, ...], like: tuple[int, ...]) -> tuple[int, ...]:
+    """`like`, if it differs from `shape` only by axes of length 1, and otherwise `shape`."""
+    return like if [n for n in shape if n > 1] == [n for n in like if n > 1] else shape
+
+
 def coding_of_arrays(arrays: Iterable[Any], void: Any = None) -> tuple[Coding, np.ndarray]:
-    """`find_coding` for arrays of whole numbers `(*space,)`."""
-    return decide([tally(*_marks(array, f"mask {i}")) for i, array in enumerate(arrays)], parse_void(void))
+    """The classes of masks in memory, and the pixels `(classes + 1,)` of each with void last.
+
+    A mask is whole numbers `(*space,)`, one-hot channels, or uint8 colours `(*space, 3 or 4)`. Negative
+    numbers are void. `void` is None for the default rule, or anything `parse_void` takes.
+    """
+    tallies = [tally(*_raw_labels(array, f"mask {i}")) for i, array in enumerate(arrays)]
+    negative = sorted({label for one in tallies for label in one.counts if -(2**30) < label < 0})
+    kept = [one.relabelled({x: x for x in one.counts if x not in negative}, one.form) for one in tallies]
+    coding, counts = infer_classes(kept, parse_void(void))
+    counts[-1] += sum(one.counts[label] for one in tallies for label in negative)
+    return replace(coding, void=tuple(dict.fromkeys((*coding.void, *negative)))), counts
 
 
 def decode(array: Any, coding: Coding) -> np.ndarray:
-    """`read_labels` for an array of whole numbers `(*space,)`."""
-    return classify(*_marks(array, "the mask"), coding)
+    """`read_labels` for a mask in memory, of a form that `coding_of_arrays` takes."""
+    labels, form = _raw_labels(array, "the mask")
+    negative = {int(label) for label in np.unique(labels[labels < 0])} - set(coding.values)
+    return classify(labels, form, replace(coding, void=(*coding.void, *negative)))
 
 
-def _marks(array: Any, source: str) -> tuple[np.ndarray, Form]:
+def _raw_labels(array: Any, source: str) -> tuple[np.ndarray, Form]:
     values = np.asarray(array)
-    return whole(values, source), Form(source, "values", values.dtype.name)
+    labels, form = raw_labels_of(Stored(values), source)
+    if labels.shape != values.shape and values.ndim == 3 and not form.one_hot and are_class_numbers(values):
+        return raw_labels_of(Stored(values, "ZYX"), source)  # three or four slices, and not colours
+    return labels, form
 
 
 def encode(labels: np.ndarray, coding: Coding, dtype: Any = None) -> np.ndarray:
-    """The masks' own values for these class numbers, with a last axis for colours. -1 is the first void."""
+    """The masks' values `(*space,)` or colours `(*space, 3)` for class numbers. -1 is the first void."""
     labels = np.asarray(labels)
     if labels.min() < 0 and not coding.void:
         raise InputError("some pixels have no class, and the masks have no void value to write for them")
@@ -82,46 +88,6 @@ def encode(labels: np.ndarray, coding: Coding, dtype: Any = None) -> np.ndarray:
     if not np.array_equal(table, values):
         table = values.astype(np.result_type(*map(np.min_scalar_type, (values.min(), values.max()))))
     coded = np.empty(labels.shape + table.shape[1:], table.dtype)
-    for rows in slabs(labels):
+    for rows in slabs(labels.shape):
         coded[rows] = table[labels[rows]]
     return coded
-
-
-def labels_path(folder: Path | str, input_path: Path, ndim: int, coding: Coding | None = None) -> Path:
-    """Where `write_labels` writes. Given the coding, it knows that values beyond PNG's range go to TIFF."""
-    if ndim == 1 and suffix(input_path) in TIFF:  # TIFF has no sound form for one axis.
-        return Path(folder) / f"{stem(input_path)}.npy"
-    if ndim != 2:
-        return Path(folder) / (stem(input_path) + (suffix(input_path) or ".npy"))
-    values = np.array(coding.values + coding.void[:1] if coding else 0)
-    return Path(folder) / (
-        stem(input_path) + (".png" if 0 <= values.min() <= values.max() < 65536 else ".tif")
-    )
-
-
-def write_labels(folder: Path | str, labels: np.ndarray, coding: Coding, like: Image) -> Path:
-    """Writes class numbers in the masks' coding, with the name and geometry of the image `like`."""
-    path = labels_path(folder, like.path, labels.ndim, coding)
-    kind, dtype = suffix(path), coding.dtype
-    if kind == ".png":
-        dtype = dtype if dtype in ("bool", "uint16") and not coding.palette else "uint8"
-    elif kind != ".npy":  # Few viewers read these types.
-        dtype = {"bool": "uint8", "int64": "int32", "uint64": "uint32", "float16": "float32"}.get(
-            dtype, dtype
-        )
-    values = encode(labels, coding, dtype)
-    if coding.as_rgb and kind not in NIFTI and labels.ndim > 1:
-        values = np.stack([values] * 3, -1)
-    with atomic(path) as temporary:
-        if kind == ".png":
-            write_png(temporary, values, coding.palette if values.dtype == np.uint8 else None)
-        elif kind in NIFTI:
-            write_nifti(temporary, values, like.header)
-        elif kind in TIFF:
-            same = suffix(like.path) in TIFF
-            axes = like.axes if same and like.axes else "ZYX"[-labels.ndim :]
-            spacing, unit = (like.spacing, like.header) if same else (None, None)
-            write_tiff(temporary, values, axes, spacing, unit, coding.palette)
-        else:
-            np.save(temporary, values)
-    return path

@@ -9,7 +9,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -56,7 +56,7 @@ class OutputFolder:
     @contextmanager
     def writing(self, path: Path) -> Iterator[Path]:
         """Yields a path of the same name elsewhere, for a file or folder that becomes `path` on success."""
-        self._scratch.mkdir(exist_ok=True)
+        self._scratch.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
             draft = Path(scratch) / path.name
             yield draft
@@ -99,13 +99,13 @@ class OutputFolder:
 
 
 @contextmanager
-def claim(folder: Path) -> Iterator[OutputFolder]:
-    """Holds `folder` for one run, or refuses if a live run holds it. Writing nothing leaves no trace."""
+def claim(folder: Path, wait: bool = False) -> Iterator[OutputFolder]:
+    """Holds `folder` for one run. Refuses or waits if a live run has it. Writing nothing leaves no trace."""
     records = folder / RECORDS
-    existed = folder.exists()
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
     records.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(records / "lock", timeout=0).acquire()
+        lock = FileLock(records / "lock", timeout=-1 if wait else 0).acquire()
     except Timeout as error:
         raise InputError(
             f"{folder}: another run of s4tc is writing there; wait for it, or choose another output folder"
@@ -116,8 +116,9 @@ def claim(folder: Path) -> Iterator[OutputFolder]:
         finally:
             if not (records / "written").exists():
                 shutil.rmtree(records, ignore_errors=True)
-                if not existed and not any(folder.iterdir()):
-                    folder.rmdir()
+                with suppress(OSError):  # A folder that is not empty stays.
+                    for path in made:
+                        path.rmdir()
 
 
 def _identity(path: Path) -> tuple[int, int]:

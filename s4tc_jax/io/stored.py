@@ -15,28 +15,38 @@ RGB = tuple[int, int, int]
 
 @dataclass(frozen=True, eq=False)
 class Stored:
+    """A file's values, and what the file says about them."""
+
     values: np.ndarray
     axes: str | None = None  # a letter per axis, C for channels; None if the file does not say
     spacing: dict[str, float] | None = None  # by axis letter
+    unit: str | None = None  # of the spacing, as the file spells it
+    header: Any = None  # what labels in the same format need to lie on the same grid
     palette: np.ndarray | None = None  # (entries, 3) uint8, which `values` index
-    alpha: np.ndarray | None = None
-    header: Any = None  # NIfTI's header, or the unit of a TIFF's spacing
+    alpha: np.ndarray | None = None  # (Y, X)
+    nodata: float | None = None  # the value tagged as missing
+    valid: np.ndarray | None = None  # (Y, X), from an internal mask
     picture: bool = False  # a format whose axes are beyond doubt
+    planar: bool = False  # colours stored plane by plane, which is how tifffile saves three slices too
+    white: int | None = None  # where zero is white, what the values are subtracted from to show them
+    inverting_table: bool = False  # ImageJ shows the values inverted, and measures them as they are
     lossy: bool = False
 
 
 def check_size(path: Path, shape: tuple[int, ...]) -> None:
+    """Refuses an empty array, or one too large to read."""
     if not 0 < math.prod(shape) <= MAX_VALUES:
         cause = f"is past the limit of {MAX_VALUES:,} values" if all(shape) else "is empty"
         raise InputError(f"{path}: an array of {size_text(shape)} {cause}")
 
 
 def size_text(shape: tuple[int, ...]) -> str:
+    """A shape as messages show it: 480×360."""
     return "×".join(map(str, shape))
 
 
 def upright(values: np.ndarray, orientation: int) -> np.ndarray:
-    """A view of a picture as viewers show it, given its EXIF or TIFF orientation."""
+    """A view of a picture `(Y, X, ...)` as viewers show it, given its EXIF or TIFF orientation."""
     if orientation in (5, 6, 7, 8):
         values = values.swapaxes(0, 1)
     return values[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]

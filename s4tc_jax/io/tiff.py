@@ -5,27 +5,45 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from s4tc_jax.errors import InputError
+from s4tc_jax.io import geotiff
 from s4tc_jax.io.stored import RGB, Stored, check_size, upright
+from s4tc_jax.io.units import NO_SIZE, in_millimetres, symbol
 
-MICRONS = {"pm": 1e-6, "Å": 1e-4, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6, "inch": 25400.0}
-MICRONS |= dict.fromkeys(("µm", "μm", "um", "\\u00B5m", "micron", "microns"), 1.0)
-DAMAGE = re.compile("invalid page offset|corrupted|failed to reshape|missing|failed to read")
+DAMAGE = re.compile(
+    "invalid page offset|(?<!shaped series metadata or )corrupted|failed to reshape|missing|failed to read"
+)
+FINEST_PRINT = 2400  # dots per inch; a resolution beyond it is a microscope's
+FROM_YCBCR = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], "f4")  # ITU-R BT.601
+
+
+@dataclass(frozen=True)
+class TiffHeader:
+    """What places a TIFF's pixels, beside its spacing."""
+
+    ome: bool = False
+    imagej: bool = False
+    resolution: tuple[Any, ...] = ()  # across, down and their unit, where plain tags give a pixel size
+    georeferencing: tuple[tuple[Any, ...], ...] = ()
+    interval: float | None = None  # between the frames of ImageJ's time series
 
 
 def read_tiff(path: Path) -> Stored:
+    """The file's largest image or stack. CMYK and YCbCr become RGB."""
     with _refusing_damage(), tifffile.TiffFile(path) as file:
-        first = file.series[0]
+        first = _largest(file)
         page = first.keyframe
-        # A stack saved page by page is a series per slice; series of other shapes are thumbnails.
-        alike = [series for series in file.series if series.shape == first.shape]
+        # A stack saved page by page is a series per slice.
+        alike = [one for one in file.series if one.shape == first.shape and not one.keyframe.is_mask]
         check_size(path, first.shape if len(alike) == 1 else (len(alike), *first.shape))
         if len(alike) == 1:
             values, axes = first.asarray(), first.axes
@@ -35,23 +53,48 @@ def read_tiff(path: Path) -> Stored:
             values, axes = np.empty((len(alike), *first.shape), first.dtype), "Q" + first.axes
             for index, series in enumerate(alike):
                 values[index] = series.asarray()
-        spacing, unit = _spacing(file)
-        palette = None
-        # ImageJ's colour table only tints the display of measured values.
-        if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not file.is_imagej:
-            table = np.asarray(page.colormap).T
-            palette = (table >> 8 if table.max() > 255 else table).astype(np.uint8)
         if axes in ("YX", "YXS"):
             values = upright(values, page.tags.valueof("Orientation", 1))
-    if "S" in axes and page.extrasamples and page.extrasamples[-1] != tifffile.EXTRASAMPLE.UNSPECIFIED:
-        samples = np.moveaxis(values, axes.index("S"), 0)
-        opaque = np.iinfo(values.dtype).max if values.dtype.kind in "iu" else 1
-        if samples[-1].min() == samples[-1].max() == opaque:
-            values = np.moveaxis(samples[:-1], 0, axes.index("S"))
-    if "S" in axes or "C" in axes:
-        axes = re.sub("[QI]", "Z", axes.replace("S", "C"))
-    known = set(axes) <= set("TZYXC") and len(set(axes)) == len(axes)
-    return Stored(values, axes if known else None, spacing, palette, header=unit)
+        header, mask = _header(file, page), _internal_mask(file, page)
+        valid, alpha = None if mask is None else mask.asarray() > 0, None
+        if "S" in axes:
+            samples, alpha = _colours(np.moveaxis(values, axes.index("S"), -1), page, header)
+            values = np.moveaxis(samples, -1, axes.index("S"))
+        if alpha is not None and values.shape[axes.index("S")] < page.samplesperpixel:
+            valid = alpha > 0 if valid is None else valid & (alpha > 0)
+        named = header.ome or header.imagej or "axes" in (file.shaped_metadata or [{}])[0]
+        return Stored(
+            values,
+            _letters(axes),
+            *_spacing(file),
+            header,
+            _palette(page, header),
+            alpha,
+            geotiff.nodata_of(page),
+            valid,
+            planar=axes == "SYX" and not (named or header.georeferencing),
+            white=_white(page, header),
+            inverting_table=page.photometric == PHOTOMETRIC.MINISWHITE and header.imagej,
+            lossy=page.compression == COMPRESSION.JPEG,
+        )
+
+
+def read_placement(path: Path) -> tuple[np.ndarray | None, bool]:
+    """From the tags alone: a GeoTIFF's `(4, 4)` affine, and whether any pixel may be marked as missing."""
+    with _refusing_damage(), tifffile.TiffFile(path) as file:
+        page = _largest(file).keyframe
+        marked = geotiff.nodata_of(page) is not None or _internal_mask(file, page) is not None
+        return geotiff.affine_of(page), marked or bool(page.extrasamples and geotiff.georeferencing(page))
+
+
+def _largest(file: Any) -> Any:
+    """The other series are thumbnails, overviews and masks."""
+    return max((series for series in file.series if not series.keyframe.is_mask), key=lambda one: one.size)
+
+
+def _internal_mask(file: Any, page: Any) -> Any:
+    size = page.imagelength, page.imagewidth
+    return next((one for one in file.series if one.keyframe.is_mask and one.shape == size), None)
 
 
 @contextmanager
@@ -74,10 +117,64 @@ def _refusing_damage() -> Iterator[None]:
         raise ValueError("part of the file is missing")
 
 
+def _letters(axes: str) -> str | None:
+    """C for colours and wavelengths. Q and I are tifffile's for axes that the file does not name."""
+    axes = re.sub("[SE]", "C", axes)
+    if "C" in axes:
+        for letter in "ZT":
+            axes = axes if letter in axes else re.sub("[QI]", letter, axes, count=1)
+    space = axes.replace("C", "")
+    return axes if len(set(space) - set("QI")) == len(space) else None
+
+
+def _colours(samples: np.ndarray, page: Any, header: TiffHeader) -> tuple[np.ndarray, np.ndarray | None]:
+    """`(..., samples)` as RGB or bands, and a picture's alpha `(Y, X)` if it is not opaque."""
+    full, alpha = np.iinfo(samples.dtype).max if samples.dtype.kind in "iu" else 1, None
+    if page.extrasamples and page.extrasamples[-1] != EXTRASAMPLE.UNSPECIFIED:
+        last = samples[..., -1]
+        opaque = last.min() == last.max() == full
+        alpha = None if opaque or last.ndim > 2 else last
+        # Writers mark any fourth band as alpha, so it stays unless it is opaque, or is a map's outline.
+        if opaque or (header.georeferencing and alpha is not None and np.isin(last, (0, full)).all()):
+            samples = samples[..., :-1]
+    decoded = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG) and page.planarconfig == 1
+    if page.photometric == PHOTOMETRIC.SEPARATED and samples.shape[-1] == 4:
+        colours = (full - samples[..., :3]) * (1 - samples[..., 3:] / np.float32(full))
+    elif page.photometric == PHOTOMETRIC.YCBCR and samples.shape[-1] == 3 and not decoded:
+        colours = (samples - np.array([0, 1, 1], "f4") * ((full + 1) // 2)) @ FROM_YCBCR
+    else:
+        return samples, alpha
+    return (colours if full == 1 else colours.round().clip(0, full)).astype(samples.dtype), alpha
+
+
+def _palette(page: Any, header: TiffHeader) -> np.ndarray | None:
+    if page.photometric != PHOTOMETRIC.PALETTE or header.imagej:  # ImageJ's only tints measured values.
+        return None
+    table = np.asarray(page.colormap).T
+    return (table >> 8 if table.max() > 255 else table).astype(np.uint8)
+
+
+def _white(page: Any, header: TiffHeader) -> int | None:
+    if page.photometric != PHOTOMETRIC.MINISWHITE or header.imagej:
+        return None
+    return {"f": 1, "i": -1}.get(page.dtype.kind, 2**page.bitspersample - 1)
+
+
+def _header(file: Any, page: Any) -> TiffHeader:
+    tags = (*map(page.tags.valueof, ("XResolution", "YResolution")), page.resolutionunit)
+    metric = page.resolutionunit not in (RESUNIT.NONE, RESUNIT.INCH) and page.resolution != (1, 1)
+    resolution = tags if None not in tags and (metric or min(page.resolution) > FINEST_PRINT) else ()
+    interval = (file.imagej_metadata or {}).get("finterval")
+    return TiffHeader(file.is_ome, file.is_imagej, resolution, geotiff.georeferencing(page), interval)
+
+
 def _spacing(file: Any) -> tuple[dict[str, float] | None, str | None]:
     """Steps by axis, all in the unit of X, and that unit."""
     if file.is_ome:
-        pixels = next(ElementTree.fromstring(file.ome_metadata).iterfind(".//{*}Pixels")).attrib
+        # A BinaryOnly member has no Pixels.
+        pixels = next(
+            (e.attrib for e in ElementTree.fromstring(file.ome_metadata).iterfind(".//{*}Pixels")), {}
+        )
         steps = {
             axis: (float(pixels[f"PhysicalSize{axis}"]), pixels.get(f"PhysicalSize{axis}Unit", "µm"))
             for axis in "ZYX"
@@ -97,35 +194,57 @@ def _spacing(file: Any) -> tuple[dict[str, float] | None, str | None]:
     else:
         return None, None
     unit = steps.get("X", (1, None))[1]
+    length = in_millimetres(unit)
     return {
-        axis: step * MICRONS.get(own, 1) / MICRONS.get(unit or "", 1) for axis, (step, own) in steps.items()
+        axis: step * (in_millimetres(own) or length) / length if length else step
+        for axis, (step, own) in steps.items()
     }, unit
+
+
+def has_pixel_size(stored: Stored) -> bool:
+    """Whether a 2-D TIFF is placed or measured, which PNG could not record."""
+    measured = "X" in (stored.spacing or {}) and stored.unit and stored.unit not in NO_SIZE
+    return bool(stored.header.georeferencing or stored.header.resolution or measured)
 
 
 def write_tiff(
     path: Path,
     values: np.ndarray,
     axes: str,
-    spacing: tuple[float, ...] | None,
-    unit: str | None,
-    palette: tuple[RGB, ...] | None,
+    like: Stored,
+    table: tuple[RGB, ...] | None = None,
+    nodata: int | None = None,
 ) -> None:
-    """`axes` names the space axes; a further axis of `values` is colour."""
-    steps = dict(zip(axes, spacing or (), strict=False))
-    colour = values.ndim > len(axes)
-    metadata: dict[str, Any] = {"axes": ("TYX" if axes == "TYX" else "ZYX"[-len(axes) :]) + "S" * colour}
-    options: dict[str, Any] = {"photometric": "rgb" if colour else "minisblack"}
-    if palette:
-        table = np.zeros((3, np.iinfo(values.dtype).max + 1), np.uint16)
-        table[:, : len(palette)] = np.array(palette).T * 257
-        options = {"photometric": "palette", "colormap": table}
-    imagej_holds = values.dtype.name in (("uint8",) if colour else ("uint8", "uint16", "int16", "float32"))
-    if ".ome." in path.name.lower() or (steps and (palette or not imagej_holds)):
+    """Writes `values` with the pixel size and georeferencing of `like`.
+
+    `axes` has a letter for each axis, with S for colours and C for channels. `table` colours the values.
+    """
+    header = like.header if isinstance(like.header, TiffHeader) else TiffHeader()
+    steps = {axis: step for axis, step in (like.spacing or {}).items() if axis in axes}
+    metadata: dict[str, Any] = {"axes": axes}
+    options: dict[str, Any] = {"photometric": "rgb" if "S" in axes else "minisblack"}
+    if table:
+        colormap = np.zeros((3, np.iinfo(values.dtype).max + 1), np.uint16)
+        colormap[:, : len(table)] = np.array(table).T * 257
+        options = {"photometric": "palette", "colormap": colormap}
+    if header.resolution:
+        options |= {"resolution": header.resolution[:2], "resolutionunit": header.resolution[2]}
+    types = ("uint8",) if table or "S" in axes else ("uint8", "uint16", "int16", "float32")
+    imagej_holds = values.dtype.name in types and re.fullmatch("T?Z?C?YXS?", axes)
+    ome = header.ome or ".ome." in path.name.lower() or (steps and not imagej_holds)
+    if ome and set(axes) <= set("TZCYXS"):
         options["ome"] = True
         for axis, step in steps.items():
-            own = "µm" if MICRONS.get(unit or "", 1) == 1 else unit
+            own = symbol(like.unit) or "pixel"
             metadata |= {f"PhysicalSize{axis}": step, f"PhysicalSize{axis}Unit": own}
-    elif steps:
-        options |= {"imagej": True, "resolution": (1 / steps["X"], 1 / steps.get("Y", 1))}
-        metadata |= {"spacing": steps.get("Z", 1), "unit": (unit or "pixel").replace("µ", "u")}
-    tifffile.imwrite(path, values, metadata=metadata, compression="zlib", **options)
+    elif imagej_holds and (steps or header.imagej):
+        options["imagej"] = True
+        metadata |= {"finterval": header.interval} if header.interval else {}
+        if steps:
+            options["resolution"] = 1 / steps["X"], 1 / steps["Y"]
+            unit = re.sub(r"[^ -~]", lambda letter: f"\\u{ord(letter[0]):04X}", like.unit or "pixel")
+            metadata |= {"spacing": steps.get("Z", 1), "unit": unit}
+    else:
+        options["ome"] = False
+    tags = [*header.georeferencing, *([] if nodata is None else [geotiff.nodata_tag(nodata)])]
+    tifffile.imwrite(path, values, metadata=metadata, compression="zlib", extratags=tags, **options)

@@ -112,8 +112,8 @@ def test_a_batch_survives_bad_files_and_labels_each_file_as_if_alone(clean, comm
 
 
 def test_predicting_into_the_data_folder_spares_its_masks(clean, command):
-    with pytest.raises(InputError, match="already exists"):
-        command("predict", clean / "run/model.safetensors", clean / "images", "--out", clean)
+    with pytest.raises(InputError, match="never overwritten"):
+        command("predict", clean / "run/model.safetensors", clean / "images", "--out", clean, "--overwrite")
 
 
 def test_one_scribbled_image_is_enough_and_gets_no_test_score(train, command, tmp_path, capsys):
@@ -178,7 +178,7 @@ def test_volumes_keep_their_geometry_at_any_range_and_spacing(train, command, tm
     assert (finer.get_fdata() == same.get_fdata().repeat(2, 2)).mean() > 0.9
 
 
-def test_another_models_logits_are_refined_without_the_image(clean, train, command, tmp_path):
+def test_another_models_logits_are_refined_without_the_image(clean, train, command, tmp_path, capsys):
     for part in ("images", "labels"):
         shutil.copytree(clean / part, tmp_path / part)
     for i in range(5):
@@ -195,8 +195,9 @@ def test_another_models_logits_are_refined_without_the_image(clean, train, comma
 
     # Read as logits, these would say next to nothing.
     put(tmp_path / "soft/2.npy", softmax(np.load(tmp_path / "probabilities/2.npy").astype(float), 0))
-    with pytest.raises(SystemExit, match="trained on logits"):
-        command(*arguments, "--given", tmp_path / "soft", "--overwrite")
+    command(*arguments, "--given", tmp_path / "soft", "--overwrite")
+    assert 100 * (read(tmp_path / "out/labels/2.png") == VALUES[example(2)[1]]).mean() == pytest.approx(last)
+    assert "read as probabilities" in capsys.readouterr().out
 
 
 def test_a_bad_test_file_is_found_before_training_and_spares_an_earlier_run(clean, train, tmp_path):

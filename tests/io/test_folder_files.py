@@ -2,7 +2,7 @@ import pytest
 
 from s4tc_jax.errors import InputError
 from s4tc_jax.io.atomic import atomic
-from s4tc_jax.io.folders import gather, list_images, pair, read_split, refuse_overwrite, stem
+from s4tc_jax.io.folders import gather, list_images, pair, read_split, stem
 
 
 def touch(folder, *names):
@@ -76,16 +76,6 @@ def test_unclear_split_lists(tmp_path, content):
     (tmp_path / "t.txt").write_bytes(content)
     with pytest.raises(InputError, match=r"t\.txt"):
         read_split(tmp_path / "t.txt", [*KNOWN, "a.png"])
-
-
-def test_overwriting(tmp_path):
-    source, earlier = touch(tmp_path, "a.png", "b.png")
-    (tmp_path / "link").symlink_to(tmp_path)
-    refuse_overwrite([earlier, tmp_path / "new.png"], [source], overwrite=True)
-    with pytest.raises(InputError, match="--overwrite"):
-        refuse_overwrite([earlier], [source], overwrite=False)
-    with pytest.raises(InputError, match="is an input"):
-        refuse_overwrite([tmp_path / "link" / "a.png"], [source], overwrite=True)
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

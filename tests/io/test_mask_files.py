@@ -10,18 +10,11 @@ from scipy import ndimage
 
 from s4tc_jax.errors import InputError
 from s4tc_jax.io.coding import Coding, parse_void
-from s4tc_jax.io.folders import pair
 from s4tc_jax.io.images import Image, read_image
-from s4tc_jax.io.masks import (
-    coding_of_arrays,
-    decode,
-    extend_coding,
-    find_coding,
-    labels_path,
-    mask_shape,
-    read_labels,
-    write_labels,
-)
+from s4tc_jax.io.infer_classes import extend, infer_classes
+from s4tc_jax.io.label_files import possible_paths, write_labels
+from s4tc_jax.io.masks import coding_of_arrays, decode, encode, read_labels, tally_files
+from s4tc_jax.io.ownership import claim
 
 COLOURS = np.array([[0, 0, 0], [0, 128, 0], [128, 128, 128], [200, 0, 0]], np.uint8)
 
@@ -42,8 +35,21 @@ def save(path, values, palette=None, **options):
     return path
 
 
-def write(folder, labels, coding):
-    return write_labels(folder / "out", labels, coding, Image(labels[..., None], None, folder / "x.y.jpg"))
+def find_coding(paths, void=None):
+    return infer_classes(tally_files(paths), parse_void(void))
+
+
+def extend_coding(coding, paths):
+    return extend(coding, tally_files(paths))
+
+
+def mask_shape(path, axes=None):
+    return tally_files([path], axes)[0].shape
+
+
+def write(root, labels, coding, like=None):
+    with claim(root / "out") as folder:
+        return write_labels(folder, labels, coding, like or Image(labels[..., None], root / "x.y.jpg"))
 
 
 @pytest.mark.parametrize(
@@ -88,8 +94,8 @@ def test_any_values_survive_a_round_trip(tmp_path, seed):
     labels = read_labels(tmp_path / "a.npy", coding)
     assert set(coding.values) <= set(values[:3])
     like = read_image(tmp_path / "a.npy", ndim=labels.ndim)
-    path = write_labels(tmp_path / "out", labels, coding, like)
-    assert path == labels_path(tmp_path / "out", like.path, labels.ndim, coding)
+    path = write(tmp_path, labels, coding, like)
+    assert path in possible_paths(tmp_path / "out", like.path)
     assert_array_equal(read_image(path, ndim=labels.ndim).values, like.values)
     assert_array_equal(read_labels(path, coding), labels)
 
@@ -221,7 +227,7 @@ def test_a_softened_square_has_few_values_between(tmp_path):
 
 def test_a_sequence_in_tiff_is_written_as_npy(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.arange(3.0))
-    path = write_labels(
+    path = write(
         tmp_path, np.array([1, 0, 1]), Coding.of_values("ab", [3, 7]), read_image(tmp_path / "a.tif")
     )
     assert_array_equal(np.load(path), [7, 3, 7])
@@ -261,16 +267,10 @@ def test_nifti_geometry_is_written_back(tmp_path, name):
     scan.to_filename(tmp_path / name)
     labels = blobs(3, (5, 6, 7))
     coding = Coding.of_values("abc", [3, 7, 42])
-    written = nibabel.load(write_labels(tmp_path / "out", labels, coding, read_image(tmp_path / name)))
+    written = nibabel.load(write(tmp_path, labels, coding, read_image(tmp_path / name)))
     assert_allclose(written.affine, affine)
     assert written.header.get_zooms() == (1.5, 2, 3)
     assert_array_equal(np.asanyarray(written.dataobj), np.uint8([3, 7, 42])[labels], strict=True)
-    assert len(pair([tmp_path / name], tmp_path / "out")) == 1
-    written.slicer[::-1].to_filename(tmp_path / "flipped.nii")
-    (tmp_path / "flipped.nii").rename(tmp_path / "out" / "b.nii")
-    scan.to_filename(tmp_path / "b.nii")
-    with pytest.raises(InputError, match="orientation"):
-        pair([tmp_path / "b.nii"], tmp_path / "out")
 
 
 @pytest.mark.parametrize(
@@ -297,7 +297,7 @@ def test_stack_spacing_is_written_back(tmp_path, coding, options):
     labels = blobs(3, (3, 9, 7))
     tifffile.imwrite(tmp_path / "a.tif", labels, photometric="minisblack", **options)
     like = read_image(tmp_path / "a.tif")
-    path = write_labels(tmp_path / "out", labels, coding, like)
+    path = write(tmp_path, labels, coding, like)
     assert read_image(path).spacing == pytest.approx(like.spacing)
     assert_array_equal(read_labels(path, coding), labels)
 
@@ -313,7 +313,7 @@ def test_void_that_the_masks_type_cannot_hold(tmp_path):
         read_image(write(tmp_path, np.array([[0, 1, -1]]), coding)).values.ravel(), [0, 1, 255]
     )
     with pytest.raises(InputError, match="no void value"):
-        write(tmp_path, np.array([[0, -1]]), Coding.of_values("ab", [0, 1]))
+        encode(np.array([[0, -1]]), Coding.of_values("ab", [0, 1]))
 
 
 def test_parse_void():

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 from s4tc_jax.errors import InputError
-from s4tc_jax.io.probabilities import are_logits, as_posterior, read_probabilities
+from s4tc_jax.io.probabilities import ProbabilityFiles, read_probabilities
+from s4tc_jax.probabilities import as_posterior, kind_of
 
 POSTERIOR = np.random.default_rng(0).dirichlet(np.ones(3), (12, 8))
 
@@ -22,8 +24,8 @@ def read(tmp_path):
 def test_layouts(read, values, dtype):
     result = read(values.astype(dtype), (12, 8))
     assert result.dtype == np.float32
-    assert not are_logits([result])
-    assert_allclose(as_posterior(result, False), POSTERIOR, atol=1e-3)
+    assert kind_of(result) == "probabilities"
+    assert_allclose(as_posterior(result), POSTERIOR, atol=1e-3)
 
 
 def test_both_layouts_fit(read):
@@ -38,15 +40,38 @@ def test_sigmoid(read, shape):
     p = POSTERIOR[..., 0]
     for values, logits in ((p, False), (np.log(p / (1 - p)), True)):
         result = read(values.reshape(shape), (12, 8), 2)
-        assert are_logits([result]) == logits
-        assert_allclose(as_posterior(result, logits), np.dstack([1 - p, p]), atol=1e-6)
+        assert (kind_of(result) == "logits") == logits
+        assert_allclose(as_posterior(result), np.dstack([1 - p, p]), atol=1e-6)
 
 
-def test_logits_and_exact_values():
-    assert_allclose(as_posterior(np.log(POSTERIOR) + 100, True), POSTERIOR, atol=1e-5)
-    assert_array_equal(as_posterior(np.array([[0, 1], [0, 0]]), False), [[0, 1], [0.5, 0.5]])
-    with pytest.raises(InputError, match="logits"):
-        as_posterior(np.log(POSTERIOR), False)
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [
+        (np.float32(POSTERIOR), {"photometric": "rgb"}),
+        (np.float32(POSTERIOR), {"photometric": "minisblack"}),
+        (np.float32(POSTERIOR).transpose(2, 0, 1), {"imagej": True, "metadata": {"axes": "CYX"}}),
+        (np.float32(POSTERIOR).transpose(2, 0, 1), {"photometric": "rgb", "planarconfig": "separate"}),
+        (np.uint8(255 * POSTERIOR + 0.5)[None, None], {"photometric": "minisblack"}),
+    ],
+)
+def test_tiff_as_ilastik_names_it(tmp_path, values, options):
+    tifffile.imwrite(tmp_path / "a_Probabilities.tiff", values, **options)
+    (tmp_path / "a.png").touch()
+    files = ProbabilityFiles(tmp_path, ["a", "b"])
+    assert_allclose(as_posterior(read_probabilities(files["a"], (12, 8))), POSTERIOR, atol=5e-3)
+    with pytest.raises(InputError, match=r"b\.npy: no such file"):
+        files["b"]
+
+
+@pytest.mark.parametrize("shape", [(80, 64, 3), (3, 80, 64), (40, 32, 3), (80, 64), (80, 64, 1)])
+def test_height_and_width_exchanged(read, shape):
+    with pytest.raises(InputError, match=r"a\.npy.*exchanged"):
+        read(np.zeros(shape), (64, 80))
+
+
+@pytest.mark.parametrize("shape", [(28, 28, 3), (3, 28, 28)])
+def test_a_square_output_is_stretched(read, shape):
+    assert read(np.zeros(shape), (64, 80)).shape == (64, 80, 3)
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
@@ -63,7 +88,6 @@ def test_coarser_maps_are_resized_about_pixel_centres(read, order):
         (POSTERIOR, (12, 8), "3 classes, but 4"),
         (POSTERIOR, (6, 2), "does not fit"),
         (POSTERIOR * np.nan, (12, 8), "NaN"),
-        (np.full((12, 8, 4), 64, np.uint8), (12, 8), "whole numbers"),
     ],
 )
 def test_mistakes(read, values, space, message):

@@ -1,66 +1,130 @@
-"""A user's own data: `images/` and `labels/`, and optionally `probabilities/`, `train.txt` and `test.txt`."""
+"""A user's own data: images and masks, and optionally `probabilities/`, `train.txt` and `test.txt`."""
 
-from functools import partial
+from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from s4tc_jax.data.dataset import Dataset, Example, Input, input_of
+from s4tc_jax.data.mask_checks import check_masks
 from s4tc_jax.errors import InputError
-from s4tc_jax.io.coding import name_of
-from s4tc_jax.io.folders import gather, pair, read_split, stem
+from s4tc_jax.io.coding import Coding, parse_void
+from s4tc_jax.io.folders import masks_of, read_split, stem
+from s4tc_jax.io.formats import PICTURES, suffix
 from s4tc_jax.io.images import read_image
-from s4tc_jax.io.masks import check_same_size, extend_coding, find_coding, mask_shape, read_labels
+from s4tc_jax.io.infer_classes import check_polarity, extend, infer_classes
+from s4tc_jax.io.layouts import find_files
+from s4tc_jax.io.masks import check_same_size, read_labels, tally_files, with_axes
 
 HELD_OUT = 5  # without split lists, one file in this many is a test file
 
 
-def _split(root: Path, stems: list[str]) -> tuple[list[str], list[str], list[str]]:
-    """The training stems, the test stems, and what to tell the user."""
-    train, test = (
-        read_split(root / name, stems) if (root / name).exists() else None
-        for name in ("train.txt", "test.txt")
-    )
-    if train is None and test is None:
-        test = stems[HELD_OUT // 2 :: HELD_OUT]
-        notes = (
-            [f"Held out for testing: {', '.join(test)}. Write train.txt and test.txt to choose."]
-            if test
-            else []
-        )
-        return [name for name in stems if name not in test], test, notes
-    train = train or [name for name in stems if name not in (test or [])]
-    if both := set(train) & set(test or []):
-        raise InputError(f"{root}: train.txt and test.txt both list {min(both)}")
-    if not train:
-        raise InputError(f"{root / 'test.txt'} lists every image, which leaves none to train on")
-    left = sorted(set(stems) - {*train, *(test or [])})
-    return train, test or [], [f"In no split list, and so left out: {', '.join(left)}."] * bool(left)
+@dataclass(frozen=True)
+class _Pair:
+    image: Path
+    mask: Path
+    shape: tuple[int, ...]  # the mask's
+    ndim: int  # the data set's
+    coding: Coding
+    axes: str | None
+
+    def input(self) -> Input:
+        space = self.shape if len(self.shape) == self.ndim else None
+        image = read_image(self.image, self.axes, self.ndim, space=space)
+        check_same_size(self.image, image.space, self.mask, space or with_axes(self.shape, image.space))
+        return input_of(image)
+
+    def labels(self) -> np.ndarray:
+        labels = read_labels(self.mask, self.coding, self.axes, self.image)
+        return labels if labels.ndim == self.ndim else labels.reshape(self.input().values.shape[:-1])
 
 
 def load(root: Path, void: Any = None, axes: str | None = None) -> list[Dataset]:
-    images = {stem(path): path for path in gather([root / "images"])}
-    train, test, notes = _split(root, list(images))
-    masks = {
-        stem(image): mask for image, mask in pair([images[name] for name in train + test], root / "labels")
-    }
-    coding, _ = find_coding([masks[name] for name in train], void, axes)
-    scored = extend_coding(coding, [masks[name] for name in test], axes)
-    notes.append(f"Void: {'; '.join(map(name_of, scored.void)) or 'nothing'}. Set data.void to change that.")
+    """The one split of the images under `root`. `void` and `axes` are the options of docs/files.md."""
+    unlabelled = parse_void(void)
+    train, test, notes = _split(root)
+    files = train | test
+    images, masks = zip(*files.values(), strict=True)
+    tallies = tally_files(masks, axes, images)
+    check_polarity(tallies)
+    coding, pixels = infer_classes(tallies[: len(train)], unlabelled)
+    scored = extend(coding, tallies[len(train) :])
+
+    # One slice among volumes is a volume, and one row among pictures a picture.
+    least = 2 if any(suffix(image) in PICTURES for image in images) else 1
+    ndim = max(least, *(sum(side > 1 for side in one.shape) for one in tallies))
+    pairs = (
+        _Pair(*own, one.shape, ndim, scored, axes) for own, one in zip(files.values(), tallies, strict=True)
+    )
+    examples = [Example(name, own.input, own.labels) for name, own in zip(files, pairs, strict=True)]
+    if unlabelled is None:
+        check_masks(coding, pixels, examples[: len(train)])
+
+    notes.append(f"Void: {scored.void_text or 'nothing'}. Set data.void to change that.")
     if test_only := scored.names[coding.n_classes :]:
         notes.append(f"Only the test masks hold {'; '.join(test_only)}, which will be scored as missed.")
+    parts = examples[: len(train)], examples[len(train) :]
+    return [Dataset(coding, *parts, test_only, reading={"axes": axes}, notes=tuple(notes))]
 
-    def read(name: str, space: tuple[int, ...]) -> Input:
-        image = read_image(images[name], axes, len(space), space=space)
-        check_same_size(image.path, image.space, masks[name], space)
-        return input_of(image)
 
-    examples = {
-        name: Example(
-            name, partial(read, name, mask_shape(mask, axes)), partial(read_labels, mask, scored, axes)
+def _split(root: Path) -> tuple[dict[str, tuple[Path, Path]], dict[str, tuple[Path, Path]], list[str]]:
+    """The training and the test files, as an image and its mask by name, and what to tell the user."""
+    images, masks = find_files(root)
+    paired, stems = masks_of(images, masks), Counter(map(stem, images))
+    by_name = {stem(path) if stems[stem(path)] == 1 else name: path for path, name in images.items()}
+    painted = [name for name, path in by_name.items() if path in paired]
+    _check_channel_files(images, paired)
+    train, test = (
+        read_split(root / name, by_name) if (root / name).exists() else None
+        for name in ("train.txt", "test.txt")
+    )
+    notes = []
+    if orphans := [str(mask) for mask in masks if mask not in set(paired.values())]:
+        if train is None or not paired:
+            raise InputError(f"no image has the name of the mask {_listed(orphans)}; rename or remove it")
+        notes.append(f"Masks with no image, and so left out: {_listed(orphans)}.")
+    if train is None and test is None:
+        test = _held_out({name: images[by_name[name]] for name in painted})
+        notes += [f"Held out for testing: {_listed(test)}. Write train.txt and test.txt to choose."] * bool(
+            test
         )
-        for name, mask in masks.items()
-    }
-    train_examples, test_examples = ([examples[name] for name in names] for names in (train, test))
-    return [
-        Dataset(coding, train_examples, test_examples, test_only, reading={"axes": axes}, notes=tuple(notes))
-    ]
+    test = test or []
+    train = train or [name for name in by_name if name not in test]
+    if both := set(train) & set(test):
+        raise InputError(f"{root}: train.txt and test.txt both list {min(both)}")
+    if left := sorted(set(by_name) - {*train, *test}):
+        notes.append(f"In no split list, and so left out: {_listed(left)}.")
+    if unpainted := [by_name[name].name for name in train + test if by_name[name] not in paired]:
+        notes.append(f"No mask yet, and so left out: {_listed(unpainted)}.")
+    training, testing = (
+        {name: (by_name[name], paired[by_name[name]]) for name in names if by_name[name] in paired}
+        for names in (train, test)
+    )
+    if not training:
+        raise InputError(f"{root}: train.txt and test.txt leave no image with a mask to train on")
+    return training, testing, notes
+
+
+def _held_out(paths: dict[str, str]) -> list[str]:
+    """Those in a subfolder named for testing, if the rest is not empty, or else every fifth."""
+    for folders in (("test", "testing"), ("val", "valid", "validation")):
+        test = [name for name, path in paths.items() if "/" in path and path.split("/")[0].lower() in folders]
+        if 0 < len(test) < len(paths):
+            return test
+    return list(paths)[HELD_OUT // 2 :: HELD_OUT]
+
+
+def _check_channel_files(images: dict[Path, str], paired: dict[Path, Path]) -> None:
+    """nnU-Net keeps each channel in a file of its own, and training on the first alone would go unnoticed."""
+    names = set(images.values())
+    for path, mask in paired.items():
+        if images[path].endswith("_0000") and "_0000" not in mask.name and f"{images[path][:-1]}1" in names:
+            raise InputError(
+                f"{path} is one of several channel files for {mask}; join them along a last axis, in one file"
+            )
+
+
+def _listed(names: list[str], most: int = 50) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

@@ -12,13 +12,16 @@ from s4tc_jax.bayes.columns import match_columns, with_classes
 from s4tc_jax.bayes.denoising import Calibration, count_confusion, with_probabilities
 from s4tc_jax.bayes.observed import Observed
 from s4tc_jax.errors import InputError
-from s4tc_jax.io.census import Tally, decide
 from s4tc_jax.io.coding import Coding, Value
 from s4tc_jax.io.confusion import read_confusion
 from s4tc_jax.io.folders import gather, pair, stem
 from s4tc_jax.io.images import read_image
-from s4tc_jax.io.masks import check_same_size, labels_path, read_labels, tally_files, write_labels
-from s4tc_jax.io.probabilities import are_logits, as_posterior, read_probabilities
+from s4tc_jax.io.infer_classes import Tally, infer_classes
+from s4tc_jax.io.label_files import possible_paths, write_labels
+from s4tc_jax.io.masks import check_same_size, read_labels, tally_files
+from s4tc_jax.io.ownership import OutputFolder
+from s4tc_jax.io.probabilities import ProbabilityFiles, read_probabilities
+from s4tc_jax.probabilities import as_posterior, infer_kind
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Batch:
     other_inputs: list[Path] = field(default_factory=list)
 
     def outputs(self, folder: Path) -> list[Path]:
-        return [labels_path(folder, path, self.observed.labels[0].ndim, self.coding) for path in self.paths]
+        return [output for path in self.paths for output in possible_paths(folder, path)]
 
 
 def read_with_confusion(labels: Path, csv: Path, probabilities: Path | None, reading: Reading) -> Batch:
@@ -69,14 +72,18 @@ def read_with_pairs(
     own, theirs = probabilities or (None, None)
     observed, examples = _observed(paths, coding, own, reading), _observed(guesses, coding, theirs, reading)
     _check_axes(paths[0], observed.labels[0], guesses[0], examples.labels[0])
-    truths = [read_labels(mask, coding, reading.axes) for mask in masks]
+    truths = [
+        read_labels(mask, coding, reading.axes, guess) for guess, mask in zip(guesses, masks, strict=True)
+    ]
     for guess, found, mask, truth in zip(guesses, examples.labels, masks, truths, strict=True):
         check_same_size(guess, found.shape, mask, truth.shape)
     counts = count_confusion(examples.labels, truths, coding.n_classes)
     return Batch(paths, coding, observed, counts, unreadable, Calibration(examples, truths), guesses + masks)
 
 
-def write_maps(batch: Batch, cleaned: Iterable[np.ndarray], folder: Path, reading: Reading) -> Iterator[int]:
+def write_maps(
+    batch: Batch, cleaned: Iterable[np.ndarray], folder: OutputFolder, reading: Reading
+) -> Iterator[int]:
     """Writes each map with its input's name and geometry, and yields how many of its sites changed."""
     for path, before, after in zip(batch.paths, batch.observed.labels, cleaned, strict=True):
         write_labels(folder, after, batch.coding, read_image(path, reading.axes, space=after.shape))
@@ -99,7 +106,7 @@ def _survey(labels: Path, reading: Reading) -> tuple[list[Path], list[Tally], li
 
 def _coding(tallies: Sequence[Tally], reading: Reading) -> tuple[Coding, np.ndarray]:
     named_255 = reading.void is None and 255 in (reading.classes or ())
-    coding, pixels = decide(tallies, () if named_255 else reading.void)
+    coding, pixels = infer_classes(tallies, () if named_255 else reading.void)
     return coding if reading.classes is None else with_classes(coding, reading.classes), pixels
 
 
@@ -116,14 +123,13 @@ def _observed(paths: Sequence[Path], coding: Coding, folder: Path | None, readin
         _check_axes(paths[0], maps[0], path, labels)
     if folder is None:
         return Observed(maps)
-    files = [folder / f"{stem(path)}.npy" for path in paths]
-    if missing := [file for file in files if not file.is_file()]:
-        raise InputError(f"{missing[0]}: no such file; each map needs its probabilities")
+    files = ProbabilityFiles(folder, [stem(path) for path in paths])
 
     def stored(index: int) -> np.ndarray:
-        return read_probabilities(files[index], maps[index].shape, coding.n_classes, reading.layout)
+        path = paths[index]
+        return read_probabilities(
+            files[stem(path)], maps[index].shape, coding.n_classes, reading.layout, path
+        )
 
-    logits = are_logits(map(stored, range(len(files))))
-    return with_probabilities(
-        maps, lru_cache(1)(lambda index: as_posterior(stored(index), logits, files[index]))
-    )
+    kind = infer_kind(map(stored, range(len(paths))))
+    return with_probabilities(maps, lru_cache(1)(lambda index: as_posterior(stored(index), kind)))

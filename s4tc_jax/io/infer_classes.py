@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from s4tc_jax.errors import InputError
-from s4tc_jax.io.coding import VOID_OPTION, Coding, Value, name_of
-from s4tc_jax.io.marks import Form, count_marks, interpret
+from s4tc_jax.io.coding import CLEAR, MAX_CLASSES, MISSING, VOID_OPTION, Coding, Value, name_of
+from s4tc_jax.io.decoding import flattened, meanings
+from s4tc_jax.io.raw_labels import INVERTING, NO_CHANNEL, Form, count_labels
 from s4tc_jax.io.stored import RGB
 
-MAX_CLASSES = 200
 BLURRED = (
     "its classes seem blurred by JPEG or smooth resizing; save masks as PNG, resized by nearest neighbour"
 )
@@ -19,35 +19,57 @@ BLURRED = (
 
 @dataclass(frozen=True)
 class Tally:
+    """The pixels of each raw label in one mask."""
+
     form: Form
     counts: Counter[int]
     inner: Counter[int]  # pixels equal to their next neighbour along every axis
+    shape: tuple[int, ...]
 
     @property
     def colours(self) -> set[RGB]:
+        """How a viewer shows the labels."""
         return set(map(self.form.colour_of, self.counts))
 
     @property
     def grey(self) -> bool:
+        """Whether all of them are shown in grey."""
         return all(len(set(colour)) == 1 for colour in self.colours)
 
+    def relabelled(self, labels: dict[int, int], form: Form) -> "Tally":
+        """With these raw labels renamed, and the others dropped."""
+        counts: Counter[int] = Counter()
+        inner: Counter[int] = Counter()
+        for old, new in labels.items():
+            counts[new] += self.counts[old]
+            inner[new] += self.inner[old]
+        return Tally(form, counts, inner, self.shape)
 
-def tally(marks: np.ndarray, form: Form) -> Tally:
-    counts = count_marks(marks)
+
+def tally(labels: np.ndarray, form: Form) -> Tally:
+    """Counts raw labels `(*space,)`."""
+    counts = count_labels(labels)
     if form.kind == "colours" and len(counts) > MAX_CLASSES:
-        raise InputError(f"{form.source}: holds {len(counts)} colours; {BLURRED}")
-    inner = np.ones(marks.shape, bool)
-    for axis in range(marks.ndim):
-        along = marks.swapaxes(0, axis)
+        raise InputError(f"{form.source}: holds {len(counts)} colours; unless they number objects, {BLURRED}")
+    inner = np.ones(labels.shape, bool)
+    for axis in range(labels.ndim):
+        along = labels.swapaxes(0, axis)
         inner.swapaxes(0, axis)[:-1] &= along[:-1] == along[1:]
-    return Tally(form, counts, count_marks(marks[inner]))
+    return Tally(form, counts, count_labels(labels[inner]), labels.shape)
 
 
-def decide(tallies: Sequence[Tally], void: Sequence[Value] | None) -> tuple[Coding, np.ndarray]:
-    """The coding, and the pixels of each class with void last."""
+def infer_classes(tallies: Sequence[Tally], void: Sequence[Value] | None) -> tuple[Coding, np.ndarray]:
+    """The coding, and the pixels `(classes + 1,)` of each class with void last. None is the default void."""
     if not tallies:
         raise InputError("there are no masks to find classes in")
-    coding = _common_form(tallies, void or ())
+    check_polarity(tallies)
+    pixels, clear = sum(one.counts.total() for one in tallies), _clear_pixels(tallies, void)
+    tagged = {one.form.nodata: one.form for one in tallies if one.form.nodata in one.counts and void != ()}
+    tallies = [_labelled(one, clear, void) for one in tallies]
+    if void is None:
+        _check_one_hot(tallies)
+    void = void and [value for value in void if value != CLEAR]
+    coding = replace(_common_form([one for one in tallies if one.counts] or tallies, void or ()), clear=clear)
     counts, inner = _pool(tallies, coding)
     cut = _soft_edge_cut(tallies, counts, inner)
     if cut is not None:
@@ -63,9 +85,18 @@ def decide(tallies: Sequence[Tally], void: Sequence[Value] | None) -> tuple[Codi
     values = tuple(sorted(set(counts) - set(unlabelled)))
     if not values:
         raise InputError(f"{tallies[0].form.source}: every pixel of every mask is void; check {VOID_OPTION}")
+    for label, form in tagged.items():
+        value = form.colour_of(label or 0) if coding.kind == "colours" else label or 0
+        if len(values) == 1 and value == 0:
+            raise InputError(
+                f"{form.source}: tags 0 as nodata, which leaves one class; if 0 is the background, give none "
+                f"as {VOID_OPTION}"
+            )
+        unlabelled += (value,) * (value not in values + unlabelled)
     coding = replace(coding, names=tuple(map(name_of, values)), values=values, void=unlabelled)
     _check_count(coding, tallies)
-    return coding, np.array([*(counts[v] for v in values), sum(counts[v] for v in unlabelled)], np.int64)
+    labelled = [counts[value] for value in values]
+    return coding, np.array([*labelled, pixels - sum(labelled)], np.int64)
 
 
 def extend(coding: Coding, tallies: Sequence[Tally]) -> Coding:
@@ -93,6 +124,54 @@ def is_void_255(values: set[Value]) -> bool:
     return 255 in values and 0 < max(others, default=0) < min(255, max(32, 2 * len(others)))
 
 
+def check_polarity(tallies: Sequence[Tally]) -> None:
+    """Refuses a mask in Fiji's inverting palette beside a plain one: its values and its look disagree."""
+    inverted = [one.form.source for one in tallies if one.form.palette == INVERTING]
+    plain = [one.form.source for one in tallies if one.form.palette != INVERTING]
+    if inverted and plain:
+        raise InputError(
+            f"{inverted[0]} has an inverting palette, which shows 255 as black, but {plain[0]} has not, so "
+            "either could be the foreground; save all the same way (see Invert LUT in Fiji)"
+        )
+
+
+def _clear_pixels(tallies: Sequence[Tally], void: Sequence[Value] | None) -> str | None:
+    """One ink on clear layers draws a shape, whose outside is a class. Between several inks is void."""
+    layers = [one for one in tallies if one.form.under_clear is not None]
+    if not layers:
+        return None
+    if CLEAR in (void or ()):
+        return "void"
+    inks = {one.form.colour_of(label) for one in layers for label in one.counts if label > CLEAR}
+    opaque = [one for one in tallies if one.form.under_clear is None]
+    others = {one.form.colour_of(label) for one in opaque for label in one.counts if label > CLEAR}
+    if len(inks) < 2 and others <= {(0, 0, 0), (255, 255, 255)}:
+        return "outside"
+    return "background" if void == () or len(inks | others) < 2 else "void"
+
+
+def _labelled(one: Tally, clear: str | None, void: Sequence[Value] | None) -> Tally:
+    """The tally of an opaque mask with no nodata. With no void at all, a tagged value is a class."""
+    missing = (MISSING, None if void == () else one.form.nodata)
+    labels, form = (
+        {label: label for label in one.counts if label not in missing},
+        replace(one.form, nodata=None),
+    )
+    if form.under_clear is not None:
+        labels, form = flattened(labels, form, Coding((), (), clear=clear))
+    return one.relabelled(labels, form)
+
+
+def _check_one_hot(tallies: Sequence[Tally]) -> None:
+    """A few pixels in no channel are void. Many could be a background that was given no channel."""
+    masks = [one for one in tallies if one.form.one_hot]
+    if sum(one.counts[NO_CHANNEL] for one in masks) > sum(one.counts.total() for one in masks) / 4:
+        raise InputError(
+            f"{masks[0].form.source}: many pixels are in no channel of the one-hot masks; "
+            f"give {NO_CHANNEL} as {VOID_OPTION} if they are unlabelled, or none if they are the background"
+        )
+
+
 def _common_form(tallies: Sequence[Tally], void: Sequence[Value]) -> Coding:
     """A draft coding that every file can be read in. Its values are those of the files that set its kind."""
     paletted = [one for one in tallies if one.form.kind == "palette"]
@@ -100,8 +179,8 @@ def _common_form(tallies: Sequence[Tally], void: Sequence[Value]) -> Coding:
     coloured = [one for one in tallies if one.form.kind == "colours"]
     rgb = coloured + [one for one in plain if one.form.as_rgb]
     if not coloured and all(one.grey for one in paletted):
-        levels = {one.form.colour_of(mark)[0] for one in paletted for mark in one.counts}
-        ramp = all(one.form.colour_of(mark)[0] == mark for one in paletted for mark in one.counts)
+        levels = {one.form.colour_of(label)[0] for one in paletted for label in one.counts}
+        ramp = all(one.form.colour_of(label)[0] == label for one in paletted for label in one.counts)
         tinted_void = any(isinstance(value, tuple) and len(set(value)) > 1 for value in void)
         if (plain or ramp) and not (rgb and tinted_void):
             deep = [one for one in plain if one.form.dtype != "bool"]
@@ -145,9 +224,9 @@ def _pool(tallies: Sequence[Tally], coding: Coding) -> tuple[Counter[Value], Cou
     counts: Counter[Value] = Counter()
     inner: Counter[Value] = Counter()
     for one in tallies:
-        for mark, value in zip(one.counts, interpret(list(one.counts), one.form, coding), strict=True):
-            counts[value] += one.counts[mark]
-            inner[value] += one.inner[mark]
+        for label, value in meanings(list(one.counts), one.form, coding).items():
+            counts[value] += one.counts[label]
+            inner[value] += one.inner[label]
     return counts, inner
 
 
@@ -156,10 +235,17 @@ def _soft_edge_cut(tallies: Sequence[Tally], counts: Counter[Value], inner: Coun
     levels = [value for value in counts if isinstance(value, int)]
     lossy = any(one.form.lossy for one in tallies)
     # A class fills regions; a value made by blurring is rare and lies along edges.
-    commonest = max(counts.values())
-    stray = [value for value, n in counts.items() if inner[value] < 0.25 * n and n < 0.1 * commonest]
+    commonest = max(counts.values(), default=0)
+    thin = [value for value, n in counts.items() if inner[value] < 0.25 * n]
+    stray = [value for value in thin if counts[value] < 0.1 * commonest]
     numbered = levels and len(levels) <= 64 and max(set(levels) - {255}, default=0) <= len(levels)
-    enough = 5 if set(counts) - set(stray) == {0, 255} else max(8, len(counts) / 2)
+    # Halving a mask leaves quarters of white, which are not rare if its shapes are fine.
+    grey = set(counts) - {0, 255}
+    if len(counts) - 2 == len(grey) > 1 and grey <= {63, 64, 127, 128, 191, 192}.intersection(thin):
+        return 128
+    solid = set(counts) - set(stray)
+    # Without two solid classes to lie between, a few thin ones are strokes.
+    enough = 3 if solid == {0, 255} else max(4 if len(solid) > 1 else 8, len(counts) / 2)
     if not (lossy and len(stray) > 1) and (numbered or len(stray) < enough):
         return None
     white = 255 if max(levels, default=0) <= 255 else 65535
@@ -191,7 +277,7 @@ def _check_count(coding: Coding, tallies: Sequence[Tally]) -> None:
     if coding.n_classes > MAX_CLASSES:
         raise InputError(
             f"{_busiest(tallies)}: the masks hold {coding.n_classes} different values, and the limit is "
-            f"{MAX_CLASSES} classes; are they images, blurred masks, or numbered objects?"
+            f"{MAX_CLASSES} classes; are they images, blurred masks, or instance numbers?"
         )
 
 
