@@ -11,8 +11,8 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 from s4tc_jax.cascade import Model
-from s4tc_jax.cli.run import recipe_of
 from s4tc_jax.cli.train import HOME
+from s4tc_jax.cli.training import recipe_of
 from s4tc_jax.data.dataset import Dataset
 from s4tc_jax.data.sets import msrc
 from s4tc_jax.data.statistics import DatasetStats

@@ -11,20 +11,10 @@ from s4tc_jax.experiments.bayes.experiment import Adaptive, run_experiment
 from s4tc_jax.experiments.bayes.observations import Observer, observe
 
 
-def run(
-    settings: dict[str, Any], dataset: Dataset, seed: int, out: Path, cache: Path, tracker: Any
-) -> dict[str, Any]:
-    """Returns the run's metrics. The caller logs the scores; this logs each image's and the rival's."""
-    import wandb  # The tracker must be set up first.
-
+def run(settings: dict[str, Any], dataset: Dataset, seed: int, cache: Path) -> dict[str, Any]:
+    """Runs the method that the `bayes` settings describe, and returns the contents of metrics.json."""
     observer, method = Observer(**settings["observations"]), _method(settings["method"] | {"seed": seed})
-    metrics = run_experiment(dataset, observe(dataset, observer, seed, cache), method)
-    images = wandb.Table(
-        ["image", "before", "after"], [[name, *pair] for name, pair in metrics["images"].items()]
-    )
-    majority = wandb.Table(list(metrics["majority"][0]), [list(one.values()) for one in metrics["majority"]])
-    tracker.log({"images": images, "majority_filter": majority, "seconds": metrics["seconds"]})
-    return metrics
+    return run_experiment(dataset, observe(dataset, observer, seed, cache), method)
 
 
 def _method(settings: dict[str, Any]) -> Adaptive | Published:

@@ -42,14 +42,3 @@ def show_classes(names: Sequence[str], pixels: np.ndarray) -> None:
 
 def figure(score: float | None) -> str:
     return "-" if score is None else f"{score:.1f}"
-
-
-def stage_table(metrics: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
-    """The header and rows of the scores by stage: on the test split, or failing that on held-out samples."""
-    stages, split = (
-        (metrics["stages"], "test") if metrics["stages"] else (metrics.get("held_out", []), "held-out")
-    )
-    rows = [
-        [str(i), *(figure(s[key]) for key in ("global", "average", "miou"))] for i, s in enumerate(stages, 1)
-    ]
-    return ["stage", f"{split} global", "class average", "mean IoU"], rows

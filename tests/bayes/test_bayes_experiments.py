@@ -1,18 +1,16 @@
 import csv
 import json
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import yaml
 
-from s4tc_jax.cli import bayes_report
 from s4tc_jax.data.dataset import from_arrays
 from s4tc_jax.data.sets import scenes
 from s4tc_jax.errors import InputError
 from s4tc_jax.experiments.bayes.experiment import Scorer
 from s4tc_jax.experiments.bayes.observations import Observer, observe
+from s4tc_jax.experiments.report import write_report
 from s4tc_jax.metrics import confusion, scores
 
 (SCENES,) = scenes.load(train=6, test=2, size=64)
@@ -54,25 +52,13 @@ def test_a_sweep_runs_and_is_reported(s4tc, tmp_path):
     )
     methods = "bayes.method={context:image},{soft:false}"
     s4tc("train", "-m", "sweeps=eb_msrc", *small, methods, "wandb.mode=disabled", f"out={tmp_path}")
-    runs = [
-        SimpleNamespace(
-            path=path.parent,
-            config=yaml.safe_load(path.with_name("config.yaml").read_text()),
-            metrics=json.loads(path.read_text()),
-        )
-        for path in tmp_path.glob("*/metrics.json")
+    runs = [json.loads(path.read_text()) for path in tmp_path.glob("*/metrics.json")]
+    assert [list(metrics["images"]) for metrics in runs] == [["test0", "test1"]] * 4
+    write_report(tmp_path, tmp_path / "report")
+    assert (tmp_path / "report/eb_msrc-scenes-images.png").read_bytes().startswith(b"\x89PNG")
+    rows = list(csv.DictReader((tmp_path / "report/runs.csv").read_text().splitlines()))
+    after = [row for row in rows if row["stage"] == "2"]
+    assert [(row["bayes"], row["bayes.method.context"]) for row in after] == [
+        (kind, context) for kind in ("classifier", "quantisers") for context in ("default", "image")
     ]
-    assert [list(run.metrics["images"]) for run in runs] == [["test0", "test1"]] * 4
-    text = bayes_report.write(
-        [*runs, SimpleNamespace(path=tmp_path / "killed", config={}, metrics=None)], tmp_path
-    )
-    assert "killed" in text
-    assert (tmp_path / "bayes-scenes.png").read_bytes().startswith(b"\x89PNG")
-    rows = list(csv.DictReader((tmp_path / "bayes.csv").read_text().splitlines()))
-    assert [row["method"] for row in rows] == [
-        "alone",
-        "majority filter",
-        "published: image",
-        "default, hard labels",
-    ] * 2
-    assert {run.metrics["stages"][1]["global"] for run in runs} <= {float(row["global"]) for row in rows}
+    assert {metrics["stages"][1]["global"] for metrics in runs} == {float(row["global"]) for row in after}

@@ -3,14 +3,12 @@
 import csv
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
 from PIL import Image
 
-from s4tc_jax.cli.records import Record, alike
 from s4tc_jax.data.sets import camvid, etrims, msrc
 
 SMALL = ["stages=2", "samples=100", "folds=2", "wandb.mode=disabled"]
@@ -110,22 +108,3 @@ def test_a_killed_sweep_resumes_and_its_report_says_what_is_missing(root, s4tc, 
     assert finished(runs)[killed]["stages"] == second["stages"]
     assert {path: path.stat().st_mtime_ns for path in (runs / "cache").iterdir()} == cached
     assert "±" in s4tc("report", runs).stdout.split("| 2 |")[1]
-
-
-def test_the_wandb_sweep_names_real_options(s4tc):
-    sweep = yaml.safe_load((Path(__file__).parents[2] / "sweeps" / "wandb.yml").read_bytes())
-    chosen = [
-        f"{name}={values.get('max') or values['values'][-1]}" for name, values in sweep["parameters"].items()
-    ]
-    config = yaml.safe_load(s4tc(*sweep["command"][1:-1], *chosen, "prior=None", "--cfg", "job").stdout)
-    assert (config["context"], config["stages"], config["prior"]) == (
-        {"kind": "jet", "order": 3, "scales": 8},
-        5,
-        None,
-    )
-
-
-def test_runs_with_no_first_only_and_with_an_empty_one_are_alike():
-    configs = [{"seed": 0}, {"seed": 0, "first_only": []}, {"seed": 0, "first_only": ["fisher"]}]
-    groups = alike([Record(None, config, None, []) for config in configs], ())
-    assert list(map(len, groups)) == [2, 1]

@@ -1,7 +1,4 @@
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +9,7 @@ from s4tc_jax import load, predict
 from s4tc_jax.data.sets import scenes
 from s4tc_jax.errors import InputError
 from s4tc_jax.io.masks import encode
+from s4tc_jax.io.ownership import claim
 
 
 def test_context_tells_the_lookalikes_apart(scenes_run):
@@ -20,15 +18,6 @@ def test_context_tells_the_lookalikes_apart(scenes_run):
     assert stages[-1]["average"] >= stages[0]["average"] + 15
     assert yaml.safe_load((scenes_run / "config.yaml").read_bytes())["out"] == str(scenes_run)
     assert len(list((scenes_run / "pictures").iterdir())) == 6
-
-
-def test_the_run_is_in_wandb_offline(scenes_run):
-    (log,) = scenes_run.glob("wandb/offline-run-*/*.wandb")
-    wandb = Path(sys.executable).with_name("wandb")
-    summary = subprocess.run(
-        [wandb, "leet", "summary", log], capture_output=True, text=True, check=True
-    ).stdout
-    assert all(key in summary for key in ("test/average", "held_out/miou", "classes", "pictures"))
 
 
 def test_predict_and_evaluate_give_the_runs_figures(scenes_run, s4tc, tmp_path):
@@ -62,10 +51,30 @@ def test_an_earlier_run_is_kept(scenes_run, s4tc):
     assert (scenes_run / "config.yaml").read_bytes() == before
 
 
+def test_a_second_training_into_one_folder_is_refused(command, tmp_path):
+    with claim(tmp_path), pytest.raises(InputError, match="another run"):
+        command("train", "overwrite=true", f"out={tmp_path}")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--cfg", "job", "data=folder", "++data.root={path}", "+out={path}"],
+        ["data=folder", "-c", "job", "+data.root={path}", "-m", "++out={path}"],
+        ["--config-dir", "{path}", "data=folder", "data.root={path}", "out={path}", "--cfg=job"],
+    ],
+)
+def test_flags_go_anywhere_and_paths_take_any_prefix(arguments, command, capsys, tmp_path):
+    (path := tmp_path / "é, [a=b] 2024_01").mkdir()
+    command("train", *(argument.format(path=path) for argument in arguments))
+    config = yaml.safe_load(capsys.readouterr().out)
+    assert config["data"]["root"] == config["out"] == str(path)
+
+
 def test_a_users_own_config_file_is_kept(command, tmp_path):
     (tmp_path / "config.yaml").write_text("mine: 1")
-    with pytest.raises(InputError, match=r"config\.yaml exists"):
-        command("train", f"out={tmp_path}")
+    with pytest.raises(InputError, match=r"config\.yaml: exists"):
+        command("train", "overwrite=true", f"out={tmp_path}")
     assert (tmp_path / "config.yaml").read_text() == "mine: 1"
 
 
@@ -88,6 +97,7 @@ def test_a_users_own_config_file_is_kept(command, tmp_path):
         ("features=given", "needs files"),
         ("wandb.mode=of", "wandb.mode must be"),
         ("wandb=disabled", "wandb.mode must be"),
+        ("sweep=../up", "sweep must be"),
         ("overwrite=no", "true or false"),
         ("preset=null features=null", "features cannot be null"),
         ("data=folder features.local=false", "features.local takes"),
