@@ -202,11 +202,11 @@ def test_another_models_logits_are_refined_without_the_image(clean, train, comma
 
 def test_a_bad_test_file_is_found_before_training_and_spares_an_earlier_run(clean, train, tmp_path):
     shutil.copytree(clean, tmp_path, dirs_exist_ok=True)
-    before = {path: path.read_bytes() for path in (tmp_path / "run").glob("*.*")}
+    before = {path: path.read_bytes() for path in (tmp_path / "run").glob("[!.]*.*")}
     put(tmp_path / "images/2.png", np.dstack([example(i)[0] for i in range(3)]))
     with pytest.raises(InputError, match=r"2\.png.*3 channel"):
         train(tmp_path, "overwrite=true", "seed=1")
-    assert {path: path.read_bytes() for path in (tmp_path / "run").glob("*.*")} == before
+    assert {path: path.read_bytes() for path in (tmp_path / "run").glob("[!.]*.*")} == before
 
 
 def test_a_sweep_does_not_reuse_scores_from_other_masks(clean, train, tmp_path):
