@@ -29,7 +29,6 @@ COLUMNS: dict[tuple[str, int | None], str] = {
     (DECISIVE, None): "held-out mean IoU",
     ("given.miou", None): "given mean IoU",
     ("miou", 1): "stage 1 mean IoU",
-    ("majority.miou", None): "majority filter mean IoU",
     ("miou", None): "mean IoU",
     ("dice", None): "mean Dice",
     ("global", None): "global",
@@ -73,7 +72,7 @@ def compare(rows: Sequence[Row], stem: str) -> Iterator[Block]:
             caption = "Score against time, a dot for each run. The first of a kind includes compiling."
             yield Plot(caption, f"{stem}-time.png", png)
     if column(rows, "majority.miou"):
-        yield from _images(groups, names, stem)
+        yield from _denoising(groups, names, stem)
     for number, values in enumerate(best if names else groups, 1):
         if column(groups[values], "miou"):
             yield Heading(f"Recall by class {overrides(names, values)}".strip())
@@ -171,8 +170,22 @@ def _settings_table(groups: Groups, names: Sequence[str], best: Sequence[tuple],
     )
 
 
-def _images(groups: Groups, names: Sequence[str], stem: str) -> Iterator[Block]:
+def _denoising(groups: Groups, names: Sequence[str], stem: str) -> Iterator[Block]:
     """What empirical Bayes adds."""
+
+    def cell(rows: Sequence[Row], prefix: str = "", stage: int | None = None) -> str:
+        return "/".join(spread(column(rows, prefix + key, stage)) for key in ("global", "average", "miou"))
+
+    yield Heading("Before and after")
+    yield "As global/average/mean IoU. The majority filter has its best radii, picked on the scored images."
+    yield Table(
+        [*names, "alone", "majority filter", "empirical Bayes"],
+        [
+            [*map(shown, values), cell(own, stage=1), cell(own, "majority."), cell(own)]
+            for values, own in groups.items()
+        ],
+        f"{stem}.csv",
+    )
     accuracies = {}
     for values, own in groups.items():
         if done := [row.run.metrics for row in own if row.run.metrics]:
@@ -180,4 +193,3 @@ def _images(groups: Groups, names: Sequence[str], stem: str) -> Iterator[Block]:
             accuracies[title] = list(done[0]["images"].values())
     caption = "Each image's accuracy before and after, at the first seed. Those above the line got better."
     yield Plot(caption, f"{stem}-images.png", plots.before_and_after(accuracies))
-    yield "Stage 1 is the observations alone. The majority filter has its best radius on the scored images."
