@@ -12,6 +12,7 @@ import numpy as np
 
 from s4tc_jax.cli.console import console, figure, show_table
 from s4tc_jax.errors import InputError
+from s4tc_jax.io.class_names import with_names
 from s4tc_jax.io.coding import Coding, Value, parse_void
 from s4tc_jax.io.folders import gather, named_files, pair
 from s4tc_jax.io.infer_classes import extend, infer_classes, is_void_255
@@ -31,12 +32,14 @@ def main(arguments: list[str]) -> None:
         help="a true value (255) or colour (0,0,0) to leave out, or none",
     )
     parser.add_argument("--axes", help="the axes of stacks and arrays, such as ZYX")
+    parser.add_argument("--names", metavar="FILE", type=Path, help="a value and its class name on each line")
     parser.add_argument("--json", action="store_true", help="print the scores as one JSON object")
     options = parser.parse_args(arguments)
 
     void = parse_void(options.void)
     pairs = _pairs(options.predicted, options.true)
     true_coding, predicted_coding = _codings(pairs, void, options.axes)
+    true_coding = with_names(true_coding, options.names) if options.names else true_coding
     n = true_coding.n_classes
     counts = np.zeros((n, n + 1), np.int64)
     for predicted_path, true_path in pairs:

@@ -15,6 +15,7 @@ COMMANDS = {
 
 
 def main() -> None:
+    """Runs the command in `sys.argv`. A user's mistake exits with one message."""
     command, *arguments = sys.argv[1:] or ["--help"]
     if command in ("-h", "--help"):
         print("usage: s4tc COMMAND [--help] ...\n\nContext for any pixel labeller.\n")
@@ -22,6 +23,7 @@ def main() -> None:
         return
     if command not in COMMANDS:
         sys.exit(f"s4tc: unknown command {command!r}; choose from {', '.join(COMMANDS)}")
+    importlib.import_module("s4tc_jax.cli.console")  # makes any text printable, for --help too
     try:
         importlib.import_module(f"s4tc_jax.cli.{command}").main(arguments)
     except (InputError, OSError) as error:

@@ -22,6 +22,10 @@ def main(arguments: list[str]) -> None:
         "--given-layout", choices=["first", "last"], help="where those files have their classes"
     )
     parser.add_argument("--probabilities", action="store_true", help="also write probabilities/STEM.npy")
+    parser.add_argument("--tiff-probabilities", action="store_true", help="write them as STEM.tif instead")
+    parser.add_argument(
+        "--areas", action="store_true", help="also write areas.csv: each class's size by file"
+    )
     parser.add_argument("--axes", help="the axes of stacks and arrays, such as ZYX or CYX")
     parser.add_argument("--overwrite", action="store_true", help="replace earlier outputs")
     options = parser.parse_args(arguments)
@@ -30,24 +34,31 @@ def main(arguments: list[str]) -> None:
     from s4tc_jax.cli.console import console, progress
     from s4tc_jax.cli.runtime import speed_up
     from s4tc_jax.inference.files import FileLabeller
+    from s4tc_jax.io.areas import HEADER
+    from s4tc_jax.io.confusion import write_csv
     from s4tc_jax.io.folders import gather
     from s4tc_jax.io.model_file import load
     from s4tc_jax.io.ownership import claim
 
     speed_up()
     model, paths = load(options.model), gather(options.inputs)
+    probabilities = "tif" if options.tiff_probabilities else "npy" if options.probabilities else None
     labeller = FileLabeller(
-        model, paths, options.probabilities, options.axes, options.given, options.given_layout
+        model, paths, probabilities, options.axes, options.given, options.given_layout, options.areas
     )
+    table = options.out / "areas.csv"
     outputs = [output for path in paths for output in labeller.outputs(path, options.out)]
     failures = []
     with claim(options.out) as folder:
-        folder.check(outputs, options.overwrite, labeller.inputs)
+        folder.check(outputs + [table] * options.areas, options.overwrite, labeller.inputs)
         for path in progress(paths, "labelling"):
             try:
                 labeller.label(path, folder)
             except InputError as error:
                 failures.append(f"s4tc predict: {error}")
+        if options.areas:
+            with folder.writing(table) as draft:
+                write_csv(draft, [list(HEADER), *labeller.areas])
     for kind, count in labeller.kinds.items():
         console.print(f"The other model's output was read as {kind} in {count} of {len(paths)}.")
     console.print(f"Labelled {len(paths) - len(failures)} of {len(paths)} into {options.out / 'labels'}")

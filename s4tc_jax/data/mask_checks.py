@@ -17,7 +17,7 @@ from s4tc_jax.io.coding import Coding, name_of
 FILES = 8  # how many are looked at
 REACH = 512  # pixels to each side of a class's first, which bounds the work in a mosaic
 BLANKS = ((0, 0, 0), (255, 255, 255))  # what painting tools fill a new mask with
-NO_EDGE, EDGE = 0.5, 1.0  # contrasts, in standard deviations
+NO_EDGE, FAINT, EDGE = 0.25, 0.5, 1.0  # contrasts, in standard deviations
 LONG = 8  # a stroke's length over its width, at least
 MANY = 10  # the fewest values that are suspected of numbering objects
 
@@ -28,7 +28,7 @@ class Paint(NamedTuple):
     edge: float  # its contrast to the blank pixels around it
     length: float  # of its pieces, over their width
     free: float  # the share of its outline that borders blank pixels
-    looks: np.ndarray  # (2, features): the mean and variance of the image under it
+    looks: np.ndarray  # (3, features): the quartiles of the image under it
 
 
 def check_masks(coding: Coding, pixels: np.ndarray, examples: Sequence[Example]) -> None:
@@ -55,11 +55,16 @@ def _check_strokes(examples: Sequence[Example], blank: int, name: str) -> None:
     """An object ends at an edge in the image, and a stroke wherever the hand stopped."""
     paints = _paints(examples, blank)
     edgeless = [paint for paint in paints if paint.edge < NO_EDGE and paint.free > 0.75]
-    distinct = any(_contrast(one.looks, other.looks) > EDGE for one in paints for other in paints)
-    if any(paint.length > LONG for paint in edgeless) or (distinct and len(edgeless) == len(paints)):
+    # Dabs are as round as objects, so they count only if they lie apart and the image does tell them apart.
+    dabs = (
+        all(paint.free > 0.9 for paint in paints)
+        and 2 * sum(paint.edge < FAINT for paint in paints) >= len(paints)
+        and any(_contrast(one.looks, other.looks) > EDGE for one in paints for other in paints)
+    )
+    if any(dabs or paint.length > LONG for paint in edgeless):
         raise InputError(
             f"the masks look like strokes painted on {name}, which would be learnt as a class; "
-            f"if {name} means unpainted, set data.void={_quoted(name)}, and if it is a class, data.void=none"
+            f"if {name} means unpainted, set data.void={name}, and if it is a class, data.void=none"
         )
 
 
@@ -70,11 +75,6 @@ def _check_outlines(examples: Sequence[Example]) -> None:
             "the masks look like whole objects on a clear layer, so no background would be learnt; "
             "if clear is the background, set data.void=none, and if it means unpainted, data.void=clear"
         )
-
-
-def _quoted(name: str) -> str:
-    """Hydra would take a colour's commas for a sweep."""
-    return f"[[{name}]]" if "," in name else name
 
 
 def _paints(examples: Sequence[Example], blank: int) -> list[Paint]:
@@ -115,15 +115,17 @@ def _paint(values: np.ndarray, painted: np.ndarray, blank: np.ndarray) -> Paint 
     values = values[..., :: -(-values.shape[-1] // 8)].astype(np.float32)
     roughness = scipy.ndimage.morphological_gradient(values.mean(-1), 3)
     features = np.concatenate([values, roughness[..., None]], -1)
-    inside, around = (np.stack([features[own].mean(0), features[own].var(0)]) for own in (painted, ring))
+    inside, around = (np.percentile(features[own], [25, 50, 75], axis=0) for own in (painted, ring))
     pieces = scipy.ndimage.label(painted, np.ones([3] * painted.ndim))[1]
     length = float(outline.sum()) ** 2 / (4 * pieces * painted.sum()) if painted.ndim == 2 else 0
-    return Paint(_contrast(inside, around), length, blank[outline].mean(), inside)
+    chance = 1.25 * np.sqrt(1 / painted.sum() + 1 / ring.sum())  # the standard error of the contrast
+    return Paint(_contrast(inside, around) - chance, length, blank[outline].mean(), inside)
 
 
 def _contrast(one: np.ndarray, other: np.ndarray) -> float:
-    """Cohen's d for the feature that differs most."""
-    return float(np.max(abs(one[0] - other[0]) / np.sqrt((one[1] + other[1]) / 2 + 1e-30)))
+    """Cohen's d for the feature that differs most, from quartiles, since a stroke may pass near an edge."""
+    deviation = (one[2] - one[0] + other[2] - other[0]) / 2 / 1.35
+    return float(np.max(abs(one[1] - other[1]) / (deviation + 1e-30)))
 
 
 def _check_instances(coding: Coding, examples: Sequence[Example], background: int) -> None:

@@ -71,6 +71,13 @@ def write_labels(folder: OutputFolder, labels: np.ndarray, coding: Coding, like:
     return path
 
 
+def write_channels(path: Path, values: np.ndarray, like: Image) -> None:
+    """Writes `(*space, channels)` as a TIFF on the grid of `like`, with its axes in ImageJ's order."""
+    own = like.axes + "C"
+    axes = "".join(sorted(own, key="TZCYX".find))
+    write_tiff(path, values.transpose([own.index(axis) for axis in axes]), axes, like.stored)
+
+
 def _with_nodata(coding: Coding) -> tuple[Coding, int]:
     """The coding with a first void that a nodata tag can name, and the tag's value."""
     # A tag names a colour only if its three bands are equal.

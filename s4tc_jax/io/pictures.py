@@ -16,6 +16,8 @@ PANEL = (280, 240)  # the largest width and height of a panel in a strip
 
 def view(labels: np.ndarray, longest: int) -> tuple[slice | int, ...]:
     """An index that cuts something to show out of arrays like `labels`: a volume's busiest slice, thinned."""
+    if labels.ndim > 3:  # a time series of volumes
+        return 0, *view(labels[0], longest)
     index: list[slice | int] = [slice(None, None, -(-max(labels.shape) // longest))] * labels.ndim
     if labels.ndim == 3:
         axis = int(np.argmin(labels.shape))
@@ -34,7 +36,7 @@ def _rgb(pixels: np.ndarray) -> np.ndarray:
 
 
 def shown(values: np.ndarray) -> np.ndarray:
-    """8-bit values as they are, others stretched between their percentiles."""
+    """`(*space, channels)` as `(Y, X, 3)`: 8-bit values as they are, others stretched between percentiles."""
     values = values[..., :3] if values.shape[-1] >= 3 else values[..., :1]
     if values.dtype != np.uint8 or values.max() <= 64:
         low, high = np.percentile(values.astype(np.float32), [0.5, 99.5])
@@ -43,19 +45,22 @@ def shown(values: np.ndarray) -> np.ndarray:
 
 
 def coloured(labels: np.ndarray, colours: Sequence[RGB]) -> np.ndarray:
-    """Void, and a class that has no colour, are black."""
+    """Class numbers `(*space,)` as `(Y, X, 3)`. Void, and a class that has no colour, are black."""
     return _rgb(np.array([*colours, (0, 0, 0)], np.uint8)[np.minimum(labels, len(colours))])
 
 
 def overlay(values: np.ndarray, labels: np.ndarray, colours: Sequence[RGB]) -> np.ndarray:
+    """`(Y, X, 3)`: values `(*space, channels)` blended with the colours of class numbers `(*space,)`."""
     return shown(values) // 2 + coloured(labels, colours) // 2
 
 
 def grey(values: np.ndarray) -> np.ndarray:
+    """8-bit values `(*space,)` as `(Y, X, 3)`."""
     return _rgb(values[..., None])
 
 
 def png(pixels: np.ndarray) -> bytes:
+    """`(Y, X, 3)` as the bytes of a PNG file."""
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "PNG", compress_level=3)
     return buffer.getvalue()

@@ -8,6 +8,7 @@ from s4tc_jax.errors import InputError
 
 
 def read_lines(path: Path) -> list[str]:
+    """The lines of a UTF-8 or UTF-16 file, without their endings."""
     try:
         raw = path.read_bytes()
         # The standard library's reader of byte-order marks: UTF-8 unless marked otherwise.

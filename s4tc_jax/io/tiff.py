@@ -26,7 +26,7 @@ FINEST_PRINT = 2400  # dots per inch; a resolution beyond it is a microscope's
 FROM_YCBCR = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], "f4")  # ITU-R BT.601
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TiffHeader:
     """What places a TIFF's pixels, beside its spacing."""
 
@@ -34,6 +34,7 @@ class TiffHeader:
     imagej: bool = False
     resolution: tuple[Any, ...] = ()  # across, down and their unit, where plain tags give a pixel size
     georeferencing: tuple[tuple[Any, ...], ...] = ()
+    affine: np.ndarray | None = None  # (4, 4), from row and column to the map
     interval: float | None = None  # between the frames of ImageJ's time series
 
 
@@ -165,7 +166,14 @@ def _header(file: Any, page: Any) -> TiffHeader:
     metric = page.resolutionunit not in (RESUNIT.NONE, RESUNIT.INCH) and page.resolution != (1, 1)
     resolution = tags if None not in tags and (metric or min(page.resolution) > FINEST_PRINT) else ()
     interval = (file.imagej_metadata or {}).get("finterval")
-    return TiffHeader(file.is_ome, file.is_imagej, resolution, geotiff.georeferencing(page), interval)
+    return TiffHeader(
+        file.is_ome,
+        file.is_imagej,
+        resolution,
+        geotiff.georeferencing(page),
+        geotiff.affine_of(page),
+        interval,
+    )
 
 
 def _spacing(file: Any) -> tuple[dict[str, float] | None, str | None]:
@@ -245,6 +253,7 @@ def write_tiff(
             unit = re.sub(r"[^ -~]", lambda letter: f"\\u{ord(letter[0]):04X}", like.unit or "pixel")
             metadata |= {"spacing": steps.get("Z", 1), "unit": unit}
     else:
-        options["ome"] = False
+        # A map's channels are the bands of one page.
+        options |= {"ome": False} | ({"planarconfig": "separate"} if axes == "CYX" else {})
     tags = [*header.georeferencing, *([] if nodata is None else [geotiff.nodata_tag(nodata)])]
     tifffile.imwrite(path, values, metadata=metadata, compression="zlib", extratags=tags, **options)

@@ -230,3 +230,36 @@ def test_spacing_compares_across_units(tmp_path, unit, step, expected):
     options = {"imagej": True, "resolution": (1 / step, 1 / step), "metadata": {"unit": unit}}
     tifffile.imwrite(tmp_path / "a.tif", np.zeros((8, 8), np.uint8), **options)
     assert read_image(tmp_path / "a.tif").millimetres == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("magic", "shape"), [("P2", (9, 7)), ("P5", (9, 7)), ("P3", (9, 7, 3)), ("P6", (9, 7, 3))]
+)
+@pytest.mark.parametrize("maximum", [2, 255, 4095, 65535])
+def test_pgm_and_ppm_keep_their_numbers(tmp_path, magic, shape, maximum):
+    values = noise(*shape, dtype=">u2" if maximum > 255 else "u1", high=maximum + 1)
+    body = values.tobytes() if magic > "P3" else " ".join(map(str, values.ravel())).encode()
+    (tmp_path / "a.ppm").write_bytes(f"{magic}\n# note\n7 9\n{maximum}\n".encode() + body)
+    assert_array_equal(read_image(tmp_path / "a.ppm").values, np.atleast_3d(values))
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels", "expected"),
+    [
+        ((6, 20, 24), 1, (6, 20, 24, 1)),
+        ((60, 20, 24), 1, (60, 20, 24, 1)),
+        ((20, 24, 12), 1, (20, 24, 12)),
+        ((6, 20, 24, 3), 3, (6, 20, 24, 3)),
+        ((6, 3, 20, 24), 3, (6, 20, 24, 3)),
+        ((1, 1, 20, 24, 1), 1, (20, 24, 1)),
+    ],
+)
+def test_a_stack_for_a_flat_model_is_told_from_bands(tmp_path, shape, channels, expected):
+    assert read_image(save(tmp_path / "a.npy", noise(*shape)), None, 2, channels).values.shape == expected
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_pillows_size_guard_stays_on_and_does_not_bind_us(tmp_path, monkeypatch, name):
+    assert PIL.Image.MAX_IMAGE_PIXELS
+    monkeypatch.setattr(PIL.Image, "MAX_IMAGE_PIXELS", 4)
+    assert read_image(save(tmp_path / name, noise(9, 7, 3))).space == (9, 7)

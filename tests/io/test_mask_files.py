@@ -324,3 +324,60 @@ def test_parse_void():
     for bad in ("red", "1,2", "0,0,256", 0.5, True, ""):
         with pytest.raises(InputError, match="--void"):
             parse_void(bad)
+
+
+@pytest.mark.parametrize("fineness", [1, 4])
+def test_a_halved_mask_has_two_classes(fineness):
+    halved = np.asarray(PIL.Image.fromarray(255 * blobs(2, (256, 256))[::fineness, ::fineness]).reduce(2))
+    assert len(np.unique(halved)) == 5
+    assert_array_equal(decode(halved, coding_of_arrays([halved])[0]), halved >= 128)
+
+
+def test_three_halved_classes_are_refused():
+    with pytest.raises(InputError, match="blurred"):
+        coding_of_arrays([PIL.Image.fromarray(np.uint8([0, 128, 255])[blobs(3)]).reduce(2)])
+
+
+def test_an_inverting_palette_among_plain_masks(tmp_path):
+    inverting = np.arange(256, dtype=np.uint8)[::-1].repeat(3)
+    paths = [save(tmp_path / "a.png", 255 * blobs(2), inverting), save(tmp_path / "b.png", 255 * blobs(2))]
+    with pytest.raises(InputError, match=r"a\.png has an inverting palette.*b\.png"):
+        find_coding(paths)
+    paths = [save(tmp_path / "a.png", blobs(3), inverting), save(tmp_path / "b.png", blobs(3))]
+    assert_array_equal(read_labels(paths[0], find_coding(paths)[0]), blobs(3))
+
+
+def test_strokes_on_a_palettes_clear_entry(tmp_path):
+    path = save(tmp_path / "a.png", blobs(4), COLOURS, transparency=0)
+    assert_array_equal(read_labels(path, find_coding([path])[0]), blobs(4).astype(int) - 1)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda labels: labels[None, None, ..., None],
+        lambda labels: labels * 1.00002,
+        lambda labels: np.eye(4, dtype=np.uint8)[labels],
+        lambda labels: np.moveaxis(np.eye(4)[labels], -1, 0),
+        lambda labels: COLOURS[labels],
+    ],
+)
+@pytest.mark.parametrize("shape", [(96, 80), (9, 12, 10)])
+def test_arrays_follow_the_rules_of_files(form, shape):
+    mask = form(labels := blobs(4, shape))
+    assert_array_equal(decode(mask, coding_of_arrays([mask])[0]), labels)
+
+
+def test_arrays_of_three_slices_and_with_negative_void():
+    for mask in (blobs(3, (9, 8, 3)), blobs(3).astype(int) - 1):
+        coding, counts = coding_of_arrays([mask])
+        assert_array_equal(encode(decode(mask, coding), coding), mask)
+        assert counts[-1] == (mask < 0).sum()
+
+
+def test_one_hot_masks_with_pixels_in_no_channel():
+    labels = blobs(8, (9, 12, 10)).astype(int) - 1
+    mask = np.eye(8)[labels][..., :7]
+    assert_array_equal(decode(mask, coding_of_arrays([mask])[0]), labels)
+    with pytest.raises(InputError, match="no channel"):
+        coding_of_arrays([mask[..., :2]])

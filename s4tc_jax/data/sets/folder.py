@@ -1,4 +1,4 @@
-"""A user's own data: images and masks, and optionally `probabilities/`, `train.txt` and `test.txt`."""
+"""A user's own data: images and masks, and optionally `probabilities/`, split lists and `classes.txt`."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ import numpy as np
 from s4tc_jax.data.dataset import Dataset, Example, Input, input_of
 from s4tc_jax.data.mask_checks import check_masks
 from s4tc_jax.errors import InputError
+from s4tc_jax.io.class_names import with_names
 from s4tc_jax.io.coding import Coding, parse_void
 from s4tc_jax.io.folders import masks_of, read_split, stem
 from s4tc_jax.io.formats import PICTURES, suffix
@@ -51,6 +52,8 @@ def load(root: Path, void: Any = None, axes: str | None = None) -> list[Dataset]
     check_polarity(tallies)
     coding, pixels = infer_classes(tallies[: len(train)], unlabelled)
     scored = extend(coding, tallies[len(train) :])
+    if (names := root / "classes.txt").exists():
+        coding, scored = with_names(coding, names), with_names(scored, names)
 
     # One slice among volumes is a volume, and one row among pictures a picture.
     least = 2 if any(suffix(image) in PICTURES for image in images) else 1
