@@ -1,6 +1,6 @@
 """What training reads: examples that load when asked for, so that a data set is never in memory at once."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,6 @@ import numpy as np
 
 from s4tc_jax import checks
 from s4tc_jax.errors import InputError
-from s4tc_jax.io.cache import digest
 from s4tc_jax.io.coding import Coding
 from s4tc_jax.io.folders import stem
 from s4tc_jax.io.images import Image, read_image
@@ -30,6 +29,8 @@ class Input(NamedTuple):
 
 @dataclass(frozen=True)
 class Example:
+    """An input and its labels `(*space,)`, each read when it is called for."""
+
     name: str
     input: Callable[[], Input]
     labels: Callable[[], np.ndarray]  # class numbers, −1 for void
@@ -38,28 +39,23 @@ class Example:
 
 @dataclass(frozen=True)
 class Dataset:
+    """One split into training and test examples."""
+
     coding: Coding
     train: list[Example]
     test: list[Example]
     test_only: tuple[str, ...] = ()  # classes that no training mask holds, numbered after the others
     run: int = 1  # neighbouring training files that resemble each other, and so are held out together
     inpaint: bool = False
-    reading: dict[str, Any] = field(default_factory=dict)  # how to read new files: axes, logits
+    reading: dict[str, Any] = field(
+        default_factory=dict
+    )  # how to read new files: axes, the kind of given output
     notes: tuple[str, ...] = ()  # decisions to tell the user about
 
     @property
     def names(self) -> tuple[str, ...]:
+        """Of all classes, in order of number."""
         return self.coding.names + self.test_only
-
-    def fingerprint(self) -> str:
-        """Changes with any pixel or label, and with the split."""
-
-        def arrays() -> Iterator[np.ndarray]:
-            for example in self.train + self.test:
-                source, labels = example.input(), example.labels()
-                yield from (source.values, labels, *([] if source.given is None else [source.given]))
-
-        return digest(arrays(), str(len(self.train)))
 
 
 def input_of(image: Image, given: np.ndarray | None = None) -> Input:
@@ -73,6 +69,7 @@ def read_input(path: Path) -> Input:
 
 
 def from_files(pairs: Iterable[tuple[Path, Path]], coding: Coding, validation: bool = False) -> list[Example]:
+    """An example for each image and its mask."""
     return [
         Example(stem(image), partial(read_input, image), partial(read_labels, mask, coding), validation)
         for image, mask in pairs
@@ -80,6 +77,7 @@ def from_files(pairs: Iterable[tuple[Path, Path]], coding: Coding, validation: b
 
 
 def from_arrays(name: str, values: np.ndarray, labels: np.ndarray, **more: Any) -> Example:
+    """From values `(*space, channels)`, class numbers `(*space,)` and any other fields of `Input`."""
     return Example(name, lambda: Input(name, values, **more), lambda: labels)
 
 

@@ -26,10 +26,12 @@ def meanings(labels: list[int], form: Form, coding: Coding) -> dict[int, Value]:
 def flattened(labels: dict[int, int], form: Form, coding: Coding) -> tuple[dict[int, int], Form]:
     """The raw labels of a layer as an opaque file would hold them, and that file's form."""
     inks, opaque = labels.keys() - {CLEAR}, replace(form, under_clear=None)
-    black_and_white = set(coding.values) == {0, 255} or coding.dtype == "bool"
-    if coding.clear == "outside" or (coding.clear is None and black_and_white and len(inks) < 2):
+    clear = coding.clear
+    if clear is None and len(inks) < 2 and (set(coding.values) == {0, 255} or coding.dtype == "bool"):
+        clear = "outside" if form.under_clear in inks else "background"  # a layer among plain masks
+    if clear == "outside":
         return {label: 255 * (label in inks) for label in labels}, Form(form.source, "values", "uint8")
-    if coding.clear == "background":
+    if clear == "background":
         return {label: label if label in inks else form.under_clear or 0 for label in labels}, opaque
     return {label: label for label in inks}, opaque
 

@@ -145,9 +145,10 @@ def _clear_pixels(tallies: Sequence[Tally], void: Sequence[Value] | None) -> str
     inks = {one.form.colour_of(label) for one in layers for label in one.counts if label > CLEAR}
     opaque = [one for one in tallies if one.form.under_clear is None]
     others = {one.form.colour_of(label) for one in opaque for label in one.counts if label > CLEAR}
-    if len(inks) < 2 and others <= {(0, 0, 0), (255, 255, 255)}:
-        return "outside"
-    return "background" if void == () or len(inks | others) < 2 else "void"
+    if len(inks) > 1 or (len(inks | others) > 1 and not others <= {(0, 0, 0), (255, 255, 255)}):
+        return "background" if void == () else "void"
+    # Where the ink lies under the clear pixels too, the shape is in the alpha alone.
+    return "outside" if any(one.form.under_clear in one.counts for one in layers) else "background"
 
 
 def _labelled(one: Tally, clear: str | None, void: Sequence[Value] | None) -> Tally:

@@ -2,12 +2,10 @@
 
 import io
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from s4tc_jax.io.atomic import atomic
 from s4tc_jax.io.stored import RGB
 
 BAND = 48  # a sequence is shown as a band of this height
@@ -64,11 +62,6 @@ def png(pixels: np.ndarray) -> bytes:
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "PNG", compress_level=3)
     return buffer.getvalue()
-
-
-def write_picture(path: Path, picture: bytes) -> None:
-    with atomic(path) as temporary:
-        temporary.write_bytes(picture)
 
 
 def strip(panels: dict[str, np.ndarray]) -> bytes:

@@ -1,4 +1,4 @@
-"""Users' folders, from `train` to `predict`. tests/files has each form of file on its own."""
+"""Users' folders, from `train` to `predict`. tests/io has each form of file on its own."""
 
 import json
 import shutil
@@ -109,6 +109,26 @@ def test_a_batch_survives_bad_files_and_labels_each_file_as_if_alone(clean, comm
     np.testing.assert_array_equal(read(tmp_path / "one/labels/as rgb.png"), written["plain.png"])
     with pytest.raises(InputError, match="already exists"):
         command("predict", model, images / "as rgb.png", "--out", tmp_path / "one")
+
+
+def test_a_time_series_is_labelled_and_measured_slice_by_slice(clean, command, tmp_path):
+    frames = np.stack([example(seed)[0] for seed in (8, 9)])
+    notes = {"axes": "TYX", "unit": "um", "finterval": 3}
+    tifffile.imwrite(tmp_path / "film.tif", frames, imagej=True, resolution=(2, 2), metadata=notes)
+    put(tmp_path / "last.png", frames[1])
+    out = tmp_path / "out"
+    command(
+        "predict", clean / "run/model.safetensors", tmp_path, "--out", out, "--areas", "--tiff-probabilities"
+    )
+    with tifffile.TiffFile(out / "labels/film.tif") as file:
+        labels = file.asarray()
+        assert (file.series[0].axes, file.imagej_metadata["finterval"]) == ("TYX", 3)
+    np.testing.assert_array_equal(labels[1], read(out / "labels/last.png"))
+    np.testing.assert_array_equal(VALUES[tifffile.imread(out / "probabilities/film.tif").argmax(1)], labels)
+    pixels = (labels[1] == 7).sum()
+    assert (
+        f"film.tif,1,7,7,{pixels},{pixels / 4:g},µm^2" in (out / "areas.csv").read_text("utf-8").splitlines()
+    )
 
 
 def test_predicting_into_the_data_folder_spares_its_masks(clean, command):

@@ -41,6 +41,12 @@ def test_lossless_formats(tmp_path, name, shape):
     assert image.spacing is None
 
 
+def test_webp(tmp_path):
+    assert_array_equal(
+        read_image(save(tmp_path / "a.webp", noise(9, 7, 3), lossless=True)).values, noise(9, 7, 3)
+    )
+
+
 def test_lzw_with_dpi(tmp_path):
     image = read_image(save(tmp_path / "a.tif", noise(9, 7, 3), compression="lzw", resolution=(72, 300)))
     assert_array_equal(image.values, noise(9, 7, 3))

@@ -350,6 +350,9 @@ def test_an_inverting_palette_among_plain_masks(tmp_path):
 def test_strokes_on_a_palettes_clear_entry(tmp_path):
     path = save(tmp_path / "a.png", blobs(4), COLOURS, transparency=0)
     assert_array_equal(read_labels(path, find_coding([path])[0]), blobs(4).astype(int) - 1)
+    coding, _ = find_coding([save(path, blobs(2), COLOURS, transparency=0)])
+    assert (coding.kind, coding.values) == ("palette", (0, 1))
+    assert_array_equal(read_labels(path, coding), blobs(2))
 
 
 @pytest.mark.parametrize(
