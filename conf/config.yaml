@@ -1,9 +1,11 @@
 # docs/settings.md explains each option. Later entries override earlier ones.
 defaults:
+  - options  # those of Config
   - _self_
-  - features: local
+  - features: auto
   - context: jet
-  - classifier: mlp
+  - classifier: auto
+  - optimizer: auto
   - data: scenes
   - preset: null
   - bayes: null
@@ -11,17 +13,6 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/launcher: in_turn
 
-first_only: []
-stages: 4
-grid: 1
-samples: auto
-folds: 3
-unseen: 1
-damping: 0.5
-prior: 0.8
-copies: 0
-zoom: 1
-intensity: auto
 seed: 0
 
 out: null
@@ -39,7 +30,7 @@ hydra:
   # Runs make their own folders, so Hydra writes nothing but a sweep's multirun.yaml.
   output_subdir: null
   run: {dir: .}
-  sweep: {dir: "${out}", subdir: .}
+  sweep: {dir: "${out}/hydra", subdir: .}
   job: {chdir: false}
   hydra_logging: {loggers: {jax: {level: WARNING}, httpx: {level: WARNING}, httpx2: {level: WARNING}}}
   help:

@@ -1,5 +1,6 @@
-"""The trained cascade, and inference: stage after stage, each reading the context of the last."""
+"""The cascade: one stage, and stage after stage, each reading the context of the last."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -7,19 +8,21 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Shaped
+from jaxtyping import Array, ArrayLike, Float, Shaped
 
-from s4tc_jax.classifiers.descent import add_bias
 from s4tc_jax.errors import InputError
 from s4tc_jax.intensity import Intensity
-from s4tc_jax.parts import Classifier, FeatureSet, Stencil, describe
+from s4tc_jax.parts import Classifier, FeatureSet, Stencil, kind_of
+from s4tc_jax.probabilities import as_posterior, check_numbers, trained_kind
+from s4tc_jax.scalespace.backend import barrier
 from s4tc_jax.scalespace.gaussian import reflected
 from s4tc_jax.scalespace.geometry import Geometry
+from s4tc_jax.scalespace.linear import add_bias
 from s4tc_jax.scalespace.planes import softmax
 from s4tc_jax.scalespace.projection import Features
-from s4tc_jax.scalespace.pyramid import FeatureMap, Params, downsample, run, upsample, upsample_axis
+from s4tc_jax.scalespace.pyramid import FeatureMap, Params, apply_ops, upsample
 
-INK, PAPER = 64.5 / 255, 191.5 / 255  # for in-painting: the grey between them is the hole
+FLOOR = 1e-4  # added to a given probability, so that context can overrule even a sure one
 
 
 @dataclass(frozen=True)
@@ -31,91 +34,106 @@ class Architecture:
     features: tuple[FeatureSet, ...]
     stencil: Stencil
     classifier: Classifier
-    inpaint: bool = False
     spacing: tuple[float, ...] | None = None  # of the training files, in mm
+    orientation: str | None = None  # where their axes point, such as "RAS"
     first_only: tuple[str, ...] = ()  # kinds of feature set that the later stages do not read
 
-    def features_at(self, stage: int) -> list[FeatureSet]:
-        """Stages count from 0."""
-        return [part for part in self.features if not stage or describe(part)["kind"] not in self.first_only]
-
-    @property
-    def field_channels(self) -> int:
-        """What a stencil reads: the posterior, and for a guided one the image after it."""
-        return self.geometry.classes + self.stencil.guided * self.geometry.channels
+    def features_at(self, number: int) -> list[FeatureSet]:
+        """The feature sets that a stage reads. Stages count from 0."""
+        return [part for part in self.features if not number or kind_of(type(part)) not in self.first_only]
 
 
 class Stage(NamedTuple):
+    """One stage's weights. The last three calibrate its output; the next stage reads it raw."""
+
     mean: Float[Array, " features"]
     gain: Float[Array, " features"]  # one over the standard deviation
-    params: Params
-    sharpness: Float[Array, ""]  # calibration: the logits are multiplied by this,
-    shift: Float[Array, " classes"]  # then shifted
+    params: Params  # the classifier's
+    context: Params  # the stencil's
     damping: Float[Array, ""]  # the share of the last posterior that is carried over
+    sharpness: Float[Array, ""]  # the logits are multiplied by this,
+    shift: Float[Array, " classes"]  # then shifted,
+    trust: Float[Array, ""]  # and a given posterior's logits are added this many times
+
+    @classmethod
+    def uncalibrated(cls, mean: Any, gain: Any, params: Params, context: Params, classes: int) -> "Stage":
+        """A stage whose output is its raw posterior. `mean` and `gain` are `(features,)`."""
+        zero, one = np.float32(0), np.float32(1)
+        return cls(*jax.device_put((mean, gain, params, context, zero, one, np.zeros(classes, "f4"), zero)))
+
+
+class State(NamedTuple):
+    """What a stage hands to the next."""
+
+    posterior: FeatureMap  # (*cells, classes), on the grid
+    messages: FeatureMap | None
+
+    @property
+    def field(self) -> FeatureMap:
+        """What the next stage's stencil reads."""
+        return self.messages or self.posterior
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Model:
+    """A trained cascade, as a pytree whose leaves are the weights of its feature sets and its stages."""
+
     features: tuple[Params, ...]
     stages: tuple[Stage, ...]
     architecture: Architecture = field(metadata={"static": True})
     about: str = field(default="{}", metadata={"static": True})  # JSON: the classes' coding, the config
 
 
-def informative(geometry: Geometry, posterior: Any) -> Any:
-    """With two classes, one channel says it all."""
-    return posterior[..., 1:] if geometry.classes == 2 else posterior
+def stage(
+    architecture: Architecture,
+    weights: Stage,
+    appearance: Sequence[FeatureMap],
+    context: Sequence[FeatureMap],
+    image: Float[Array, "*space channels"],
+    last: FeatureMap | None,
+) -> State:
+    """One stage of S⁴TC: classifies each cell from its appearance joined with its context.
 
-
-def hole(image: Any) -> Bool[Array, "*space"]:
-    return (image[..., 0] > INK) & (image[..., 0] < PAPER)
-
-
-def classify(architecture: Architecture, stage: Stage, blocks: Sequence[FeatureMap], image: Any) -> Array:
-    """One stage's field on the grid. Only in-painting and guided stencils need the image."""
-    geometry, unknown = architecture.geometry, hole(image) if architecture.inpaint else None
-    features = Features.of(blocks, geometry, stage.mean, stage.gain)._replace(wanted=unknown)
-    logits = architecture.classifier.logits(stage.params, features)
+    `image` is normalised and padded, `(*space, channels)`. `last` is the stage before's posterior, and
+    `context` the stencil's maps of that stage's field. The first stage has neither.
+    """
+    geometry = architecture.geometry
+    features = Features.of([*appearance, *context], geometry, weights.mean, weights.gain)
+    settled = [own for part in architecture.features if (own := part.known(geometry, image)) is not None]
+    wanted = ~settled[0].any(-1) if settled else None
+    logits, messages = architecture.classifier.respond(weights.params, features._replace(wanted=wanted))
     posterior = softmax(logits)
-    if unknown is not None:
-        known = jax.nn.one_hot((image[..., 0] > 0.5).astype(int), 2)
-        posterior = jnp.where(unknown[..., None], posterior, known)
-    if architecture.stencil.guided:
-        return jnp.concatenate(
-            [posterior, downsample(image[..., : geometry.channels], geometry, 1, geometry.grid)], -1
+    if wanted is not None:
+        posterior = jnp.where(wanted[..., None], posterior, settled[0])
+    if last is not None:
+        posterior += jnp.clip(weights.damping, 0, 1) * (last.values.astype(posterior.dtype) - posterior)
+    messages = messages or architecture.stencil.messages(geometry, posterior, image)
+    return State(FeatureMap(posterior, geometry.grid), messages)
+
+
+def run_stages(model: Model, image: Float[Array, "*space channels"], position: Any = None) -> list[Array]:
+    """Each stage's raw posterior `(*cells, classes)`, for a normalised, padded `(*space, channels)`."""
+    architecture, geometry = model.architecture, model.architecture.geometry
+    maps = {
+        part: apply_ops(part.ops(geometry, params), FeatureMap(image, 1), geometry, position)
+        for part, params in zip(architecture.features, model.features, strict=True)
+    }
+    first, later = ([own for part in architecture.features_at(i) for own in maps[part]] for i in (0, 1))
+
+    def refine(last: State, weights: Stage) -> tuple[State, Array]:
+        context = apply_ops(
+            architecture.stencil.ops(geometry, weights.context), last.field, geometry, position
         )
-    return posterior
+        state = stage(architecture, weights, later, context, image, last.posterior)
+        return state, state.posterior.values
 
-
-def damped(stage: Stage, posterior: Any, last: Any) -> Any:
-    return posterior + stage.damping * (last - posterior)
-
-
-def calibrated(geometry: Geometry, sharpness: Array, shift: Array, posterior: Array) -> Array:
-    """For the output alone: context reads the raw posterior."""
-    logits = jnp.log(jnp.maximum(posterior[..., : geometry.classes].astype(jnp.float32), 1e-20))
-    return softmax(add_bias(sharpness * logits, shift))
-
-
-def finish(geometry: Geometry, sharpness: Array, shift: Array, posterior: Array) -> Array:
-    """The output: a calibrated posterior at every pixel."""
-    return upsample(calibrated(geometry, sharpness, shift, posterior), geometry, geometry.grid, 1)
-
-
-def decide(geometry: Geometry, sharpness: Array, shift: Array, posterior: Array) -> Float[Array, "*space 2"]:
-    """The output's most probable class and its probability, found a class at a time."""
-    rows = upsample(
-        calibrated(geometry, sharpness, shift, posterior), geometry, geometry.grid, 1, first_axis=1
-    )
-    planes, ratio = jnp.moveaxis(rows, -1, 0), geometry.strides(geometry.grid)[0]
-
-    def challenge(label: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
-        plane = upsample_axis(planes[label], 0, ratio)
-        return jnp.where(plane > best[1], label.astype(plane.dtype), best[0]), jnp.maximum(plane, best[1])
-
-    nothing = jnp.zeros_like(upsample_axis(planes[0], 0, ratio))
-    return jnp.stack(jax.lax.fori_loop(0, len(planes), challenge, (nothing, nothing)), -1)
+    state, rest = stage(architecture, model.stages[0], first, [], image, None), model.stages[1:]
+    if not rest:
+        return [state.posterior.values]
+    # A loop compiles the later stages once, which pays only where there are several.
+    last, posteriors = jax.lax.scan(refine, state, jax.tree.map(_stacked, *rest), unroll=len(rest) <= 2)
+    return [state.posterior.values, *jnp.unstack(posteriors)[:-1], last.posterior.values]
 
 
 def _stacked(*arrays: Array) -> Array:
@@ -126,7 +144,22 @@ def _stacked(*arrays: Array) -> Array:
     return jnp.stack([jnp.pad(array, [(0, longest - len(array)), *rest]) for array in arrays])
 
 
+def calibrated(geometry: Geometry, weights: Stage, posterior: Array, image: Array) -> FeatureMap:
+    """A stage's output, from its raw posterior `(*cells, classes)`.
+
+    It stays on the grid, unless the image holds a given posterior, whose detail is restored pixel by pixel.
+    """
+    logits = jnp.log(jnp.maximum(posterior.astype(jnp.float32), 1e-20))
+    posterior = softmax(add_bias(weights.sharpness * logits, weights.shift))
+    if geometry.given != geometry.classes:
+        return FeatureMap(posterior, geometry.grid)
+    evidence = jnp.exp(weights.trust * jnp.log(barrier(image[..., geometry.channels :]) + FLOOR))
+    product = barrier(upsample(posterior, geometry, geometry.grid, 1) * evidence)
+    return FeatureMap(product / product.sum(-1, keepdims=True), 1)
+
+
 def check_shapes(geometry: Geometry, image: tuple[int, ...], given: tuple[int, ...] | None) -> None:
+    """Refuses an image, or a given posterior, whose shape does not suit the model."""
     if len(image) != geometry.ndim + 1 or 0 in image:
         raise InputError(
             f"the model takes (*space, channels) with {geometry.ndim} space axes, not shape {image}"
@@ -137,46 +170,63 @@ def check_shapes(geometry: Geometry, image: tuple[int, ...], given: tuple[int, .
         raise InputError(f"the model takes given probabilities of shape {expected}, not {given}")
 
 
-@jax.jit
+def given_posterior(model: Model, given: Any) -> Any:
+    """The posterior that another model's probabilities or logits `(*space, classes)` stand for."""
+    return as_posterior(given, trained_kind(json.loads(model.about).get("reading", {})))
+
+
+@jax.jit(static_argnums=3)
+def _outputs(model: Model, image: Array, given: Array | None, first: int) -> Array:
+    geometry = model.architecture.geometry
+    image = image[..., None] if image.ndim == geometry.ndim and geometry.channels == 1 else image
+    space = image.shape[:-1]
+    if given is not None:
+        given = given_posterior(model, given[..., None] if given.shape == space else given)
+    check_shapes(geometry, image.shape, None if given is None else given.shape)
+    black, span = (jnp.broadcast_to(own, image.shape) for own in model.architecture.intensity.scaling(image))
+    values = (image.astype(jnp.float32) - black) / span
+    values = values if given is None else jnp.concatenate([values, given], -1)
+    inside = []
+    for axis, (size, (before, after)) in enumerate(zip(space, geometry.padding(space), strict=True)):
+        inside.append(slice(before, before + size))
+        if before or after:  # one gather is quicker than jnp.pad's reflections
+            values = jnp.take(
+                barrier(values), reflected(np.arange(-before, size + after), size), axis, mode="clip"
+            )
+    stages = list(zip(model.stages, run_stages(model, values, geometry.position(space)), strict=True))
+    outputs = [calibrated(geometry, weights, posterior, values) for weights, posterior in stages[first:]]
+    result = [upsample(own.values, geometry, own.level, 1)[tuple(inside)] for own in outputs]
+    return jnp.stack(result) if first == 0 else result[0]
+
+
+def _checked(model: Model, image: Any, given: Any) -> tuple[Any, Any]:
+    """Values can be checked only outside a trace."""
+    if not isinstance(image, jax.core.Tracer):
+        image = image if isinstance(image, jax.Array) else np.asarray(image)
+        model.architecture.intensity.check(image)
+    if given is not None and not isinstance(given, jax.Array):
+        check_numbers(given := np.asarray(given), "given")
+    return image, given
+
+
 def predict(
     model: Model,
     image: Shaped[ArrayLike, "*space channels"],
     given: Float[ArrayLike, "*space c"] | None = None,
 ) -> Float[Array, "*space classes"]:
-    """The posterior of each pixel. The image holds values as the training files did.
+    """The last stage's calibrated posterior `(*space, classes)` for an image `(*space, channels)`.
 
-    `given` is the other model's posterior, for a model trained with `features=given`.
+    The image has the training files' spacing and orientation, and a grey one may lack its channel axis.
+    `given` is the other model's output `(*space, classes)`, for a model trained with `features=given`. This
+    is one compiled program for each shape, and composes with jit, vmap and grad.
     """
-    architecture, geometry, image = model.architecture, model.architecture.geometry, jnp.asarray(image)
-    check_shapes(geometry, image.shape, None if given is None else jnp.shape(given))
-    black, span = (
-        jnp.broadcast_to(value, image.shape) for value in architecture.intensity.black_and_range(image)
-    )
-    values = ((image.astype(jnp.float32) - black) / span).astype(jnp.float32)
-    if given is not None:
-        values = jnp.concatenate([values, jnp.asarray(given, jnp.float32)], -1)
-    margins = geometry.padding(image.shape[:-1])
-    for axis, (before, after) in enumerate(margins):
-        if before or after:  # one gather is quicker than jnp.pad's reflections
-            index = reflected(np.arange(-before, image.shape[axis] + after), image.shape[axis])
-            values = jnp.take(jax.lax.optimization_barrier(values), index, axis, mode="clip")
+    return _outputs(model, *_checked(model, image, given), -1)
 
-    pairs = zip(architecture.features, model.features, strict=True)
-    blocks = {part: run(part.ops(geometry, params), values, geometry, 1) for part, params in pairs}
-    first, appearance = (
-        [b for part in architecture.features_at(stage) for b in blocks[part]] for stage in (0, 1)
-    )
-    posterior = classify(architecture, model.stages[0], first, values)
 
-    def refine(posterior: Array, stage: Stage) -> tuple[Array, None]:
-        context = run(
-            architecture.stencil.ops(geometry), informative(geometry, posterior), geometry, geometry.grid
-        )
-        return damped(stage, classify(architecture, stage, appearance + context, values), posterior), None
-
-    if later := model.stages[1:]:
-        posterior, _ = jax.lax.scan(refine, posterior, jax.tree.map(_stacked, *later))
-    inside = tuple(
-        slice(before, before + size) for (before, _), size in zip(margins, image.shape, strict=False)
-    )
-    return finish(geometry, model.stages[-1].sharpness, model.stages[-1].shift, posterior)[inside]
+def predict_stages(
+    model: Model,
+    image: Shaped[ArrayLike, "*space channels"],
+    given: Float[ArrayLike, "*space c"] | None = None,
+) -> Float[Array, "stages *space classes"]:
+    """`predict` for every stage: from an image `(*space, channels)` to `(stages, *space, classes)`."""
+    return _outputs(model, *_checked(model, image, given), 0)

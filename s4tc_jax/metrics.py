@@ -9,10 +9,11 @@ CHUNK = 1 << 20
 BINS = 15
 
 
-def confusion(true: Any, predicted: Any, n_classes: int) -> np.ndarray:
+def confusion(true: Any, predicted: Any, n_classes: int, weights: np.ndarray | None = None) -> np.ndarray:
     """Pixel counts `(true, predicted)`, of shape `(n, n + 1)`.
 
-    Pixels that are -1 in `true` are left out. The last column counts those that are -1 in `predicted`.
+    Pixels that are -1 in `true` are left out. The last column counts those that are -1 in `predicted`. With
+    `weights`, which like the labels are then `(n,)`, each pixel counts that many times.
     """
     true, predicted = np.asarray(true), np.asarray(predicted)
     if true.shape != predicted.shape:
@@ -20,6 +21,10 @@ def confusion(true: Any, predicted: Any, n_classes: int) -> np.ndarray:
     if true.size and not all(-1 <= labels.min() <= labels.max() < n_classes for labels in (true, predicted)):
         raise ValueError(f"labels must lie between -1 and {n_classes - 1}")
     side = n_classes + 1
+    if weights is not None:
+        return np.bincount(true % side * side + predicted % side, weights, side * side).reshape(side, side)[
+            :-1
+        ]
     counts = np.zeros(side * side, np.int64)
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]
     for rows, columns in np.nditer([true, predicted], flags, op_dtypes=[np.int64] * 2, buffersize=CHUNK):

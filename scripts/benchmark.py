@@ -23,11 +23,10 @@ from s4tc_jax import Model, predict, taylor_jet
 from s4tc_jax.classifiers.intersection import Intersection
 from s4tc_jax.data.dataset import Dataset, from_arrays
 from s4tc_jax.data.sets import folder
-from s4tc_jax.data.statistics import DatasetStats
 from s4tc_jax.experiments.bayes.simulation import regions
 from s4tc_jax.experiments.scoring import score
 from s4tc_jax.features.local import Local
-from s4tc_jax.inference.extractor import read
+from s4tc_jax.inference.extractor import extract
 from s4tc_jax.inference.labelling import Labeller
 from s4tc_jax.io.coding import Coding
 from s4tc_jax.metrics import scores
@@ -36,20 +35,13 @@ from s4tc_jax.scalespace.gaussian import kernel
 from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.jet import terms
 from s4tc_jax.scalespace.projection import Features
+from s4tc_jax.scalespace.pyramid import FeatureMap
 from s4tc_jax.training.config import Config
-from s4tc_jax.training.train import train
+from s4tc_jax.training.train import fit_dataset
 
 RANDOM = np.random.default_rng(0)
 RATIOS: dict[str, float] = {}
-# conf/preset/refine.yaml, on fewer samples.
-REFINER = Config(
-    {"given": {}, "local": {"scales": 2, "components": 3}},
-    {"kind": "guided", "order": 1, "scales": 8, "finest": 8, "sigmas": [8, 32]},
-    stages=2,
-    grid=4,
-    samples=2000,
-    prior=1,
-)
+REFINER = Config(preset="refine", samples=2000)
 
 
 def compare(work: str, ours: Timing, name: str, peer: Timing, note: str = "", scale: float = 1) -> None:
@@ -60,7 +52,7 @@ def compare(work: str, ours: Timing, name: str, peer: Timing, note: str = "", sc
 
 
 def plot(path: Path) -> None:
-    figure = Figure((8, 0.35 * len(RATIOS) + 0.8), geometry="constrained")
+    figure = Figure((8, 0.35 * len(RATIOS) + 0.8), layout="constrained")
     axes = figure.subplots()
     bars = axes.barh(list(RATIOS), np.subtract(list(RATIOS.values()), 1), left=1)
     axes.bar_label(bars, [f"{ratio:.3g}×" for ratio in RATIOS.values()], padding=3)
@@ -71,7 +63,7 @@ def plot(path: Path) -> None:
 
 
 def trained(dataset: Dataset, config: Config) -> Model:
-    return train(dataset, DatasetStats.of(dataset), config).model
+    return fit_dataset(jax.random.key(0), dataset, config)[0]
 
 
 def opencv_term(field: np.ndarray, sigma: int, power: tuple[int, ...]) -> np.ndarray:
@@ -103,7 +95,7 @@ def jet(shape: tuple[int, ...], scales: int, peers: dict[str, Callable], floor: 
 def features() -> None:
     image = RANDOM.integers(256, size=(512, 512, 1), dtype=np.uint8)
     values, params = jax.device_put((np.float32(image / 255), {"axes": np.ones((1, 1), np.float32)}))
-    ours = timed(partial(read, Local(), Geometry((1, 1), 1, 2), params, values, 1), 15)
+    ours = timed(partial(extract, Local(5), Geometry((1, 1), 1, 2), params, FeatureMap(values, 1), None), 15)
     peer = timed(partial(basic_features, image))
     counts = sum(block.values.shape[-1] for block in ours.result), peer.result.shape[-1]
     note = f"the ratio is per feature: {counts[0]} against {counts[1]}; our wide ones lie on coarser grids"

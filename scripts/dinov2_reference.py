@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from transformers import Dinov2Model
 
-from s4tc_jax.features.dinov2 import Dinov2
+from s4tc_jax.features.dinov2 import REVISION, Dinov2
 from s4tc_jax.features.transformer import patch_features
-from s4tc_jax.io.pretrained import with_weights
+from s4tc_jax.io.pretrained import load_pretrained
 
-part, params = with_weights(Dinov2())
+part, params = load_pretrained(Dinov2(revision=REVISION))
 reference = Dinov2Model.from_pretrained(part.weights, revision=part.revision).eval()
 pixels = np.random.default_rng(0).normal(size=(196, 280, 3)).astype(np.float32)
 with torch.no_grad():

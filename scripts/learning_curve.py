@@ -26,7 +26,7 @@ def measure(split: Dataset, method: str, size: int, out: Path) -> dict[str, floa
 
 
 def plot(results: dict[str, list[dict[str, float]]], path: Path) -> None:
-    figure = Figure((8, 3.2), geometry="constrained")
+    figure = Figure((8, 3.2), layout="constrained")
     titles = {"global": "pixel accuracy, %", "average": "class average, %"}
     for axes, (key, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         for method, points in results.items():

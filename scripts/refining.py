@@ -11,16 +11,23 @@ import numpy as np
 from measuring import hardware, header, row
 from peers import dense_crf
 from scipy.ndimage import distance_transform_edt
-from studies import config, kept, trained
+from studies import kept, trained
+from studies import settings as parsed
 
 from s4tc_jax.cascade import Model
 from s4tc_jax.cli.runtime import speed_up
 from s4tc_jax.data.dataset import Dataset, Example, Input
 from s4tc_jax.data.sets import load_splits
-from s4tc_jax.data.statistics import DatasetStats
-from s4tc_jax.inference.labelling import Labeller, labels_of, posterior_of
+from s4tc_jax.inference.labelling import Labeller
+from s4tc_jax.keys import split
 from s4tc_jax.metrics import confusion, scores
-from s4tc_jax.training.stagewise import TrainingSet, quietly
+from s4tc_jax.training.config import STAGEWISE
+from s4tc_jax.training.fitting import fit_stage, standardised
+from s4tc_jax.training.monitor import QUIET
+from s4tc_jax.training.problem import Workspace, problem_of
+from s4tc_jax.training.sampling import deal
+from s4tc_jax.training.stagewise import weights_by_file
+from s4tc_jax.training.training_set import features_of, rows_of, training_set
 
 FIRST = {
     "weak": "data={} stages=1 folds=3 unseen=1 prior=0.8",
@@ -43,15 +50,19 @@ Method = Callable[[Input], np.ndarray]
 
 def write_probabilities(dataset: Dataset, overrides: str, folder: Path, features: Path) -> None:
     """Each training image's come from a model that never saw it."""
-    files = TrainingSet(dataset, DatasetStats.of(dataset), config(overrides), features, quietly)
-    fit = files.fit(0, files.table(0))
-    files.advance(0, fit)
-    labeller = Labeller(Model(files.reader.params, (fit.stage,), files.reader.architecture), features)
+    key, config = parsed(overrides)
+    config = config.filled(STAGEWISE)
+    setup_key, dealing_key, fitting_key = split(key, 3)
+    files, images = training_set(setup_key, problem_of(dataset, config), config, Workspace(cache=features))
+    architecture, folds = files.extractor.architecture, deal(dealing_key, files.groups, config.folds)
+    table, rows = standardised(features_of(files, images, QUIET)), rows_of(files, images, folds, config)
+    fitted = fit_stage(fitting_key, architecture.classifier, table, rows, config)
+    weights = weights_by_file(files, fitted, folds) + [fitted.stage] * len(dataset.test)
+    params = tuple(files.extractor.params[part] for part in architecture.features)
     folder.mkdir(parents=True, exist_ok=True)
-    for example, canvas in zip(dataset.train, files.canvases, strict=True):
-        np.save(folder / f"{example.name}.npy", posterior_of(canvas).astype(np.float16))
-    for example in dataset.test:
-        np.save(folder / f"{example.name}.npy", posterior_of(labeller(example.input())).astype(np.float16))
+    for example, own in zip(dataset.train + dataset.test, weights, strict=True):
+        posterior = Labeller(Model(params, (own,), architecture), features).posterior(example.input())
+        np.save(folder / f"{example.name}.npy", posterior.astype(np.float16))
 
 
 def with_first_stage(name: str, first: str, data: Path, out: Path) -> Dataset:
@@ -127,7 +138,7 @@ def compare(name: str, first: str, data: Path, out: Path) -> None:
 
     def refiner(overrides: str) -> Method:
         labeller = Labeller(trained(dataset, f"{REFINER} {overrides}"))
-        return lambda source: labels_of(labeller(source))
+        return lambda source: labeller(source).labels
 
     methods = {
         "alone": lambda: lambda source: source.given.argmax(-1),

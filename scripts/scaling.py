@@ -10,7 +10,7 @@ from measuring import Cost, hardware, header, row, s4tc
 from s4tc_jax import load
 from s4tc_jax.data.dataset import Input
 from s4tc_jax.experiments.bayes.simulation import regions
-from s4tc_jax.inference.labelling import Labeller, labels_of
+from s4tc_jax.inference.labelling import Labeller
 
 
 def example(seed: int, side: int, ndim: int) -> tuple[np.ndarray, np.ndarray]:
@@ -42,7 +42,7 @@ def predict(root: Path, side: int, ndim: int) -> Cost:
 def agreement(root: Path, side: int, ndim: int) -> str:
     model, source = load(root / "run/model.safetensors"), Input("", example(1000, side, ndim)[0][..., None])
     whole, pieces = (Labeller(model, pixels=pixels)(source) for pixels in (2**40, side**ndim // 2))
-    return f"{np.mean(labels_of(whole) == labels_of(pieces)):.3%} in {len(pieces.tiles)} pieces"
+    return f"{np.mean(whole.labels == pieces.labels):.3%}"
 
 
 if __name__ == "__main__":

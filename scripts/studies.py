@@ -7,32 +7,36 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import jax
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 from s4tc_jax.cascade import Model
-from s4tc_jax.cli.train import HOME
-from s4tc_jax.cli.training import recipe_of
+from s4tc_jax.cli.groups import opened, store_defaults
 from s4tc_jax.data.dataset import Dataset
 from s4tc_jax.data.sets import msrc
-from s4tc_jax.data.statistics import DatasetStats
 from s4tc_jax.experiments.scoring import score
 from s4tc_jax.inference.labelling import Labeller
 from s4tc_jax.io.atomic import atomic
 from s4tc_jax.io.cache import digest
-from s4tc_jax.io.model_file import described, load, save
+from s4tc_jax.io.model_file import load, save
 from s4tc_jax.metrics import scores
 from s4tc_jax.training.config import Config
-from s4tc_jax.training.train import train
+from s4tc_jax.training.presets import HOME
+from s4tc_jax.training.problem import Workspace
+from s4tc_jax.training.train import fit_dataset
 
 
-def config(overrides: str) -> Config:
+def settings(overrides: str) -> tuple[jax.Array, Config]:
+    store_defaults(overrides.split())
     with initialize_config_dir(str(HOME / "conf"), version_base="1.3"):
-        return recipe_of(OmegaConf.to_container(compose("config", overrides.split()), resolve=True))
+        plain = OmegaConf.to_container(compose("config", opened(overrides.split())), resolve=True)
+    return jax.random.key(plain["seed"]), Config.from_settings(plain)
 
 
 def trained(dataset: Dataset, overrides: str, cache: Path | None = None) -> Model:
-    return train(dataset, DatasetStats.of(dataset), config(overrides), cache).model
+    key, config = settings(overrides)
+    return fit_dataset(key, dataset, config, Workspace(cache=cache))[0]
 
 
 def kept(path: Path, measure: Callable[[], Any]) -> Any:
@@ -57,12 +61,12 @@ def figures(model: Model, dataset: Dataset, cache: Path) -> dict[str, float]:
 
 def trial(dataset: Dataset, overrides: str, out: Path) -> tuple[Model, dict[str, float]]:
     """Trains and scores, unless `out` holds the outcome of the same settings on as many images."""
-    name = digest([], f"{config(overrides)} {len(dataset.train)}")[:12]
+    name = digest([], f"{settings(overrides)[1]} {len(dataset.train)}")[:12]
 
     def measure() -> dict[str, float]:
         start, model = time.perf_counter(), trained(dataset, overrides, out / "cache")
         seconds = time.perf_counter() - start
-        save(described(model, dataset.coding, {}, {}), out / f"{name}.safetensors")
+        save(model, out / f"{name}.safetensors")
         return figures(model, dataset, out / "cache") | {"seconds": seconds}
 
     result = kept(out / f"{name}.json", measure)

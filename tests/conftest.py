@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import jax
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
@@ -15,6 +16,10 @@ DATA = Path(os.environ.get("S4TC_DATA", Path(__file__).parents[2] / "shared" / "
 
 # All processes share compiled programs, away from the user's own cache.
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache")
+# Strict, in this process and in the commands that it starts.
+for option, value in {"jax_numpy_dtype_promotion": "strict", "jax_numpy_rank_promotion": "raise"}.items():
+    os.environ[option.upper()] = value
+    jax.config.update(option, value)
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
 
 
@@ -26,6 +31,21 @@ def _as_a_command_runs():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("data") and not DATA.is_dir():
         pytest.skip("the public data sets are absent; set S4TC_DATA")
+
+
+@pytest.fixture
+def compiled(caplog):
+    """A list that gets each program, with its argument shapes, as JAX lowers it."""
+    programs = []
+
+    def note(record):
+        if record.getMessage().startswith("Compiling"):
+            programs.append(record.getMessage())
+
+    caplog.handler.addFilter(note)
+    with jax.log_compiles():
+        yield programs
+    caplog.handler.removeFilter(note)
 
 
 @pytest.fixture(scope="session")

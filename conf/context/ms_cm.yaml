@@ -1,3 +1,5 @@
-kind: ms_ssl
-scales: auto
+defaults:
+  - ms_ssl
+  - _self_
+
 centre: false

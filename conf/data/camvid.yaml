@@ -9,3 +9,4 @@ stages: 4
 grid: 8
 samples: 2500
 prior: 0.3
+intensity: 8-bit

@@ -4,8 +4,10 @@ defaults:
   - override /classifier: forest
 
 data: {kind: characters, root: null}
+features: {inpainting: {}}
 context: {scales: 3}
 stages: 4
 samples: 10000
 unseen: 0
 prior: 1
+intensity: 8-bit

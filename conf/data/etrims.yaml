@@ -10,3 +10,4 @@ grid: 4
 samples: 2500
 unseen: 0.5
 prior: 1
+intensity: 8-bit

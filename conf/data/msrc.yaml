@@ -12,3 +12,4 @@ samples: 2500
 unseen: 0.5
 damping: mean
 prior: null
+intensity: 8-bit

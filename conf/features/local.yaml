@@ -1,3 +1,3 @@
 # For any data: derivatives and texture, and position where held-out files show that it helps.
-local: {scales: auto, components: 4}
+local: {}
 coordinates: {}

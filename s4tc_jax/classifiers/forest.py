@@ -9,6 +9,8 @@ import numpy as np
 from jaxtyping import Array
 
 from s4tc_jax import checks
+from s4tc_jax.keys import generator
+from s4tc_jax.parts import Classifier, register
 from s4tc_jax.scalespace.projection import Features
 from s4tc_jax.scalespace.pyramid import Params
 
@@ -39,6 +41,7 @@ def as_arrays(forest: Any, classes: int) -> Params:
 
 
 def probabilities(params: Params, features: Features) -> Array:
+    """The trees' mean class shares, `(*cells, classes)`."""
     values = jax.lax.stop_gradient(features.joined())
     rows = values.reshape(-1, values.shape[-1])
     wanted = jnp.ones(len(rows), bool) if features.wanted is None else features.wanted.ravel()
@@ -63,12 +66,16 @@ def probabilities(params: Params, features: Features) -> Array:
     return jax.lax.fori_loop(0, -(-wanted.sum() // CHUNK), walk, shares).reshape(*values.shape[:-1], -1)
 
 
+@register
 @dataclass(frozen=True)
-class Forest:
+class Forest(Classifier):
+    """A random forest of `trees`. Its `penalties` are the fewest samples in a leaf. Its gradient is zero."""
+
     trees: int = 100
-    penalties: tuple[float, ...] = (10,)  # the fewest samples in a leaf
+    penalties: tuple[float, ...] = (10,)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         checks.whole("classifier.trees", self.trees, 1)
         checks.numbers("classifier.penalties", self.penalties, 1)
 
@@ -77,11 +84,11 @@ class Forest:
     ) -> Params:
         from sklearn.ensemble import RandomForestClassifier  # here, so that prediction starts without it
 
-        seed = int(jax.random.bits(key))
+        seed = generator(key).integers(2**31)
         forest = RandomForestClassifier(
             self.trees, min_samples_leaf=int(penalty), random_state=seed, n_jobs=-1
         )
-        return as_arrays(forest.fit(np.asarray(features)[rows], labels[rows]), classes)
+        return as_arrays(forest.fit(jax.device_get(features)[rows], labels[rows]), classes)
 
     def logits(self, params: Params, features: Features) -> Array:
         return jnp.log(probabilities(params, features) + 1e-9)

@@ -7,16 +7,21 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from s4tc_jax import checks
-from s4tc_jax.classifiers.descent import Descent, add_bias, matmul
+from s4tc_jax.classifiers.descent import Descent
+from s4tc_jax.parts import register
+from s4tc_jax.scalespace.linear import add_bias, matmul
 from s4tc_jax.scalespace.projection import Features
 from s4tc_jax.scalespace.pyramid import Params
 
 
+@register
 @dataclass(frozen=True)
 class Fourier(Descent):
+    """The kernel exp(−`gamma` · mean squared difference), through `waves` random Fourier features."""
+
     penalties: tuple[float, ...] = (0.0001, 0.01)
     waves: int = 512
-    gamma: float = 0.5  # the kernel is exp(−gamma · mean squared difference of the standardised features)
+    gamma: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -34,6 +39,7 @@ class Fourier(Descent):
         }
 
     def lift(self, params: Params, features: Features) -> Array:
+        """The Fourier features, `(*cells, waves)`."""
         angles = features.project(lambda values, columns: matmul(values, params["fixed_directions"][columns]))
         return jnp.cos(add_bias(angles, params["fixed_phases"]))
 

@@ -6,19 +6,24 @@ at the knots. A linear model on the ramps therefore needs no support vectors.
 
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from s4tc_jax import checks
-from s4tc_jax.classifiers.descent import Descent, add_bias, matmul, matmul_narrow
+from s4tc_jax.classifiers.descent import Descent
+from s4tc_jax.parts import register
+from s4tc_jax.scalespace.backend import barrier
+from s4tc_jax.scalespace.linear import add_bias, matmul, matmul_narrow
 from s4tc_jax.scalespace.projection import Features
 from s4tc_jax.scalespace.pyramid import Params
 
 
+@register
 @dataclass(frozen=True)
 class Intersection(Descent):
+    """The paper's intersection-kernel SVM, through that kernel's feature map with `knots` ramps."""
+
     knots: int = 4
     penalties: tuple[float, ...] = (0.03, 0.1)
     rate: float = 0.001
@@ -34,7 +39,7 @@ class Intersection(Descent):
         }
 
     def ramps(self, values: Array) -> list[Array]:
-        """Each is shifted to be zero at a feature's mean, which conditions the descent."""
+        """An array like `values` for each knot, zero at a feature's mean for a quick descent."""
         half = self.knots / 2
         squashed = half * jnp.tanh(values / 2)  # K (sigmoid − ½)
         starts = [knot - half for knot in range(self.knots)]
@@ -43,7 +48,7 @@ class Intersection(Descent):
     def outputs(self, params: Params, features: Features) -> Array:
         def additive(values: Array, columns: slice | np.ndarray) -> Array:
             product = matmul if features.geometry else matmul_narrow
-            ramps = self.ramps(jax.lax.optimization_barrier(values))
+            ramps = self.ramps(barrier(values))
             parts = [product(ramp, params["weights"][k, columns]) for k, ramp in enumerate(ramps)]
             return sum(parts[1:], parts[0])
 

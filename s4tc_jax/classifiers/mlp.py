@@ -7,13 +7,18 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from s4tc_jax import checks
-from s4tc_jax.classifiers.descent import Descent, add_bias, matmul
+from s4tc_jax.classifiers.descent import Descent
+from s4tc_jax.parts import register
+from s4tc_jax.scalespace.linear import add_bias, matmul
 from s4tc_jax.scalespace.projection import Features
 from s4tc_jax.scalespace.pyramid import Params
 
 
+@register
 @dataclass(frozen=True)
 class Mlp(Descent):
+    """A perceptron with one layer of `hidden` units, which can multiply appearance by context."""
+
     hidden: int = 64
     loss: str = "softmax"
 

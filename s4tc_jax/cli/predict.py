@@ -1,6 +1,7 @@
 """`s4tc predict`: label images with a trained model."""
 
 import argparse
+import importlib
 import sys
 from pathlib import Path
 
@@ -28,6 +29,14 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument("--axes", help="the axes of stacks and arrays, such as ZYX or CYX")
     parser.add_argument("--overwrite", action="store_true", help="replace earlier outputs")
+    parser.add_argument(
+        "--import",
+        metavar="MODULE",
+        action="append",
+        default=[],
+        dest="modules",
+        help="one that registers a part from another package",
+    )
     options = parser.parse_args(arguments)
 
     # Imported here, so that --help need not wait for JAX.
@@ -41,6 +50,11 @@ def main(arguments: list[str]) -> None:
     from s4tc_jax.io.ownership import claim
 
     speed_up()
+    for module in options.modules:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise InputError(f"--import {module}: {error}") from None
     model, paths = load(options.model), gather(options.inputs)
     probabilities = "tif" if options.tiff_probabilities else "npy" if options.probabilities else None
     labeller = FileLabeller(

@@ -7,7 +7,6 @@ import re
 import sys
 from contextlib import AbstractContextManager
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -21,16 +20,16 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from s4tc_jax.cli.groups import opened, store_defaults
 from s4tc_jax.errors import InputError
 from s4tc_jax.experiments.records import key_of
+from s4tc_jax.training.presets import HOME
 
 TEXTS = ("data.root", "out", "cache", "features.dinov2.weights", "wandb.project", "wandb.entity")
 MULTIRUN = ("-m", "--multirun")
 UNSET = ("preset=null", "bayes=null", "sweeps=null")  # defaults that Hydra refuses as overrides
 SHOWING = ("-c", "--cfg", "-i", "--info")  # Hydra refuses these in a sweep
 TAKING_PATHS = ("-cd", "--config-dir", "-cp", "--config-path")
-# A wheel holds conf/ and sweeps/ inside the package, and a checkout beside it.
-HOME = next(folder for folder in Path(__file__).parents[1:3] if (folder / "conf").is_dir())
 
 OmegaConf.register_new_resolver(
     "carrying_grid", lambda scales, most: min(2 ** (scales - 1), most), replace=True
@@ -50,12 +49,6 @@ def _literal(override: str) -> str:
     is_text = key in TEXTS or (key == "data.void" and re.fullmatch(r"#\w+|\d+,\d+,\d+", value))
     already = value == "null" or re.fullmatch("""'.*'|".*\"""", value)
     return f"{left}={_quoted(value)}" if is_text and value and not already else override
-
-
-def _opened(overrides: list[str]) -> list[str]:
-    """Lets a part that `_target_` names take settings which no YAML lists, with or without a `+`."""
-    parts = tuple(key.removesuffix("_target_") for key in map(key_of, overrides) if key.endswith("._target_"))
-    return [f"++{one.lstrip('+')}" if one.lstrip("+").startswith(parts) else one for one in overrides]
 
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
@@ -114,8 +107,9 @@ def _cause(error: BaseException) -> str:
 def main(arguments: list[str]) -> None:
     """Runs the command with the words that follow its name."""
     overrides, flags = _split(arguments)
-    overrides = [one for one in _opened(list(map(_literal, overrides))) if one not in UNSET]
-    for group in ("data", "features", "context", "classifier"):
+    overrides = [one for one in opened(list(map(_literal, overrides))) if one not in UNSET]
+    store_defaults(overrides)
+    for group in ("data", "features", "context", "classifier", "optimizer"):
         if f"{group}=null" in overrides:
             raise InputError(f"{group} cannot be null; `s4tc train --help` lists the choices")
     # A named sweep has no meaning as one run.

@@ -1,29 +1,41 @@
 """The work of one run of `s4tc train`, with what it shows and writes on the way."""
 
-from dataclasses import fields
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from s4tc_jax.cascade import Model
 from s4tc_jax.cli.console import console, progress, show_classes, show_table
 from s4tc_jax.cli.runtime import speed_up
-from s4tc_jax.cli.tracking import tracked
+from s4tc_jax.cli.tracking import Tracker, tracked
 from s4tc_jax.data.dataset import Dataset
 from s4tc_jax.data.sets import load_splits
-from s4tc_jax.data.statistics import DatasetStats
 from s4tc_jax.experiments import run_page
 from s4tc_jax.experiments.cost import measured
-from s4tc_jax.experiments.experiment import Experiment
+from s4tc_jax.experiments.experiment import run_experiment
 from s4tc_jax.experiments.fingerprints import code_hash
 from s4tc_jax.experiments.records import essential
 from s4tc_jax.experiments.run_folder import RunFolder
-from s4tc_jax.io.model_file import described, save
+from s4tc_jax.io.model_file import save
 from s4tc_jax.training.config import Config
+from s4tc_jax.training.monitor import Monitor
+from s4tc_jax.training.problem import Problem, Workspace
 
 
-def recipe_of(config: dict[str, Any]) -> Config:
-    settings = {field.name: config[field.name] for field in fields(Config)}
-    settings["features"] = {kind: own for kind, own in config["features"].items() if own is not None}
-    return Config(**settings)
+class _Shown(Monitor):
+    """Progress and decisions go to the terminal, and figures to the tracker."""
+
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
+
+    def track(self, items: Sequence[Any], what: str) -> Iterable[Any]:
+        return progress(items, what)
+
+    def note(self, text: str) -> None:
+        console.print(text)
+
+    def log(self, values: dict[str, float]) -> None:
+        self._tracker.log(values)
 
 
 def work(
@@ -31,8 +43,8 @@ def work(
 ) -> dict[str, Any]:
     """Trains or denoises as `config` says, fills `folder`, and returns the metrics. `names` go to wandb."""
     speed_up()
-    recipe = recipe_of(config)
-    splits = load_splits(config["data"], given="given" in recipe.features)
+    training = Config.from_settings(config)
+    splits = load_splits(config["data"], given=config["features"].get("given") is not None)
     folder.check(example.name for dataset in splits for example in dataset.test)
     folder.announce()
     if swept:
@@ -45,7 +57,7 @@ def work(
                 cache = (cache or folder.path / "cache") / f"bayes-{code_hash(config)[:8]}"
                 metrics = bayes.run(config["bayes"], splits[0], config["seed"], cache)
             else:
-                metrics = _train(recipe, splits, config, folder, cache)
+                metrics = _train(training, splits, config, folder, cache, tracker)
         metrics |= cost
         folder.finish(metrics)
         tracker.log_results(metrics)
@@ -58,23 +70,26 @@ def work(
 
 
 def _train(
-    recipe: Config, splits: list[Dataset], config: dict[str, Any], folder: RunFolder, cache: Path | None
+    training: Config,
+    splits: list[Dataset],
+    config: dict[str, Any],
+    folder: RunFolder,
+    cache: Path | None,
+    tracker: Tracker,
 ) -> dict[str, Any]:
-    experiment = Experiment(recipe, cache, progress)
-    for fold, dataset in enumerate(splits):
-        survey = DatasetStats.of(dataset)
-        if not fold:
-            show_classes(dataset.coding.names, survey.counts.sum(0))
-            for note in dataset.notes:
-                console.print(note)
-            console.print(f"Intensity: {survey.architecture(dataset, recipe).intensity.mode}.")
-        model = described(
-            experiment.train(dataset, survey), dataset.coding, dataset.reading, essential(config)
-        )
+    def show(problem: Problem) -> None:
+        show_classes(problem.dataset.coding.names, problem.stats.counts.sum(0))
+        for note in (*problem.dataset.notes, f"Intensity: {problem.intensity}."):
+            console.print(note)
+
+    def keep(fold: int, model: Model) -> None:
         with folder.writing(folder.model(fold)) as draft:
             save(model, draft)
-        experiment.test(model, dataset)
-    metrics, pictures = experiment.metrics(splits[0]), experiment.pictures
+
+    workspace = Workspace(_Shown(tracker), cache, folder.checkpoint)
+    metrics, scored = run_experiment(splits, training, config["seed"], workspace, show, keep)
+    views = scored.views if scored else {}
+    pictures = {name: view.picture(splits[0].coding.colours) for name, view in views.items()}
     for name, picture in pictures.items():
         folder.write(folder.picture(name), picture)
     page = run_page.render(folder.path.name, metrics, pictures, essential(config))

@@ -7,20 +7,25 @@ import numpy as np
 from jaxtyping import Array
 
 from s4tc_jax import checks
-from s4tc_jax.parts import Stencil
+from s4tc_jax.checks import AUTO
+from s4tc_jax.parts import Stencil, register
 from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.offsets import at_offsets, neighbours
-from s4tc_jax.scalespace.pyramid import FeatureOp
+from s4tc_jax.scalespace.pyramid import FeatureOp, Params
 
 
+@register
 @dataclass(frozen=True)
 class AutoContext(Stencil):
-    scales: int = 8  # the reach D is 2^(scales − 1); an image gets 1 + 4D points
+    """The raw posterior along rays (Tu and Bai), out to D = 2^(scales − 1): 1 + 4D points in an image."""
+
+    scales: int = AUTO
 
     def __post_init__(self) -> None:
-        checks.whole("context.scales", self.scales, 2, 9)
+        super().__post_init__()
+        checks.scales("context.scales", self.scales, 2, 9)
 
-    def ops(self, geometry: Geometry) -> list[FeatureOp]:
+    def ops(self, geometry: Geometry, params: Params) -> list[FeatureOp]:
         reach = 2 ** (self.scales - 1)
         along = np.arange(1, reach // 2 + 1)
         radii = along + 2 * along**2 / reach  # the gaps grow from 1 pixel to 3

@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from s4tc_jax import checks
 from s4tc_jax.context.jet import Jet
+from s4tc_jax.parts import register
+from s4tc_jax.scalespace.backend import barrier
 from s4tc_jax.scalespace.gaussian import blur
 from s4tc_jax.scalespace.geometry import Geometry
-from s4tc_jax.scalespace.pyramid import FeatureOp, downsample, octaves, upsample
+from s4tc_jax.scalespace.pyramid import FeatureMap, FeatureOp, Params, downsample, upsample
 
 GUIDES = 3  # more channels than this guide by their mean
 
@@ -23,7 +24,10 @@ def guided_filter(
     posterior: Float[Array, "*cells classes"],
     guide: Float[Array, "*cells channels"],
 ) -> Float[Array, "*cells classes"]:
-    """Fits each class as a linear function of the guide in every Gaussian window, and averages the fits."""
+    """Fits each class as a linear function of the guide in every Gaussian window, and averages the fits.
+
+    The posterior and the result are `(*cells, classes)`, and the guide is `(*cells, channels)`.
+    """
     level = geometry.level_for(2 * sigma)
     channels = jnp.split(guide, guide.shape[-1], -1)
 
@@ -47,27 +51,33 @@ def guided_filter(
     return sum((gain * channel for gain, channel in zip(gains, channels, strict=True)), base)
 
 
+@register
 @dataclass(frozen=True)
 class Guided(Jet):
+    """The jet, and the posterior under a filter that stops at the image's edges (He, Sun and Tang).
+
+    `sigmas` are the filter's windows. Contrast below `flat`, on a scale of 0 to 1, is no edge.
+    """
+
     sigmas: tuple[float, ...] = (4, 16)
-    flat: float = 0.03  # contrast below this, on a scale of 0 to 1, is no edge
-    finest: int = 1  # the jet leaves out every σ below this, which a coarse grid hardly carries
-    guided = True
+    flat: float = 0.03
 
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.numbers("context.sigmas", self.sigmas, 1, 64)
         checks.number("context.flat", self.flat, 1e-3, 1)
-        checks.whole("context.finest", self.finest, 1)
 
-    def ops(self, geometry: Geometry) -> list[FeatureOp]:
+    def messages(self, geometry: Geometry, posterior: Array, image: Array) -> FeatureMap:
+        guide = downsample(image[..., : geometry.channels], geometry, 1, geometry.grid)
+        plain = super().messages(geometry, posterior, image)
+        return FeatureMap(jnp.concatenate([plain.values if plain else posterior, guide], -1), geometry.grid)
+
+    def ops(self, geometry: Geometry, params: Params) -> list[FeatureOp]:
         def of_posterior(op: FeatureOp) -> FeatureOp:
             return op._replace(apply=lambda field: op.apply(field[..., : -geometry.channels]))
 
         def filtered(sigma: float, field: Array) -> Array:
-            posterior, guide = jax.lax.optimization_barrier(
-                jnp.split(field, [field.shape[-1] - geometry.channels], -1)
-            )
+            posterior, guide = barrier(jnp.split(field, [field.shape[-1] - geometry.channels], -1))
             guide = guide.mean(-1, keepdims=True) if geometry.channels > GUIDES else guide
             return guided_filter(geometry, sigma, self.flat, posterior, guide)
 
@@ -75,5 +85,4 @@ class Guided(Jet):
             FeatureOp(partial(filtered, sigma), geometry.grid, geometry.grid, 6 * sigma)
             for sigma in self.sigmas
         ]
-        jet = zip(octaves(self.scales), super().ops(geometry), strict=True)
-        return [*(of_posterior(op) for sigma, op in jet if sigma >= self.finest), *edges]
+        return [*map(of_posterior, super().ops(geometry, params)), *edges]

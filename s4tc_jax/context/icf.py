@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Array
 
 from s4tc_jax import checks
-from s4tc_jax.parts import Stencil
+from s4tc_jax.checks import AUTO
+from s4tc_jax.parts import Stencil, register
 from s4tc_jax.scalespace.geometry import Geometry
-from s4tc_jax.scalespace.pyramid import FeatureOp
+from s4tc_jax.scalespace.pyramid import FeatureOp, Params
 
 
 def _box(field: Array, axis: int, ends: Array) -> Array:
@@ -29,13 +30,17 @@ def _box(field: Array, axis: int, ends: Array) -> Array:
     return jnp.moveaxis(mean + (up_to(ends[1]) - up_to(ends[0])) / (ends[1] - ends[0]), 0, axis)
 
 
+@register
 @dataclass(frozen=True)
 class Icf(Stencil):
-    scales: int = 8  # the reach D is 2^(scales − 1)
-    draws: int = 48  # features for each class; every second is a difference of two rectangles
+    """Means over `draws` random rectangles within 2^(scales − 1) pixels. Half are differences."""
+
+    scales: int = AUTO
+    draws: int = 48
     seed: int = 0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         checks.scales("context.scales", self.scales)
         checks.whole("context.draws", self.draws, 1, 4096)
         checks.whole("context.seed", self.seed, 0)
@@ -51,7 +56,7 @@ class Icf(Stencil):
         )
         return np.stack([centre - half - 0.5, centre + half + 0.5], -1)
 
-    def ops(self, geometry: Geometry) -> list[FeatureOp]:
+    def ops(self, geometry: Geometry, params: Params) -> list[FeatureOp]:
         cell = np.array(geometry.in_cells(1, geometry.grid))[:, None]
         rectangles = (self.rectangles(geometry.ndim) * cell).astype(np.float32)
 

@@ -7,22 +7,30 @@ import numpy as np
 from jaxtyping import Array
 
 from s4tc_jax import checks
-from s4tc_jax.parts import Stencil
+from s4tc_jax.checks import AUTO
+from s4tc_jax.parts import Stencil, register
 from s4tc_jax.scalespace.gaussian import blur
 from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.offsets import at_offsets, neighbours
-from s4tc_jax.scalespace.pyramid import FeatureOp, by_level, octaves
+from s4tc_jax.scalespace.pyramid import FeatureOp, Params, by_level, octaves
 
 
+@register
 @dataclass(frozen=True)
 class MsSsl(Stencil):
-    scales: int = 8
-    centre: bool = True  # without it, this is the multi-scale contextual model of Seyedhosseini and others
+    """A 3×3 pattern of spacing σ on each blur of the posterior (Gatta, Puertas and Pujol).
+
+    Without its `centre`, this is the multi-scale contextual model of Seyedhosseini and others.
+    """
+
+    scales: int = AUTO
+    centre: bool = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         checks.scales("context.scales", self.scales)
 
-    def ops(self, geometry: Geometry) -> list[FeatureOp]:
+    def ops(self, geometry: Geometry, params: Params) -> list[FeatureOp]:
         steps = np.pad(neighbours(geometry.ndim), ((int(self.centre), 0), (0, 0)))
 
         def pattern(posterior: Array, sigmas: tuple[float, ...]) -> Array:

@@ -46,10 +46,7 @@ class Dataset:
     test: list[Example]
     test_only: tuple[str, ...] = ()  # classes that no training mask holds, numbered after the others
     run: int = 1  # neighbouring training files that resemble each other, and so are held out together
-    inpaint: bool = False
-    reading: dict[str, Any] = field(
-        default_factory=dict
-    )  # how to read new files: axes, the kind of given output
+    reading: dict[str, Any] = field(default_factory=dict)  # how to read new files, such as their axes
     notes: tuple[str, ...] = ()  # decisions to tell the user about
 
     @property

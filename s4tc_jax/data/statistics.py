@@ -1,142 +1,164 @@
-"""One pass over the training files, which settles the design: shapes, classes, range, spacing and scales."""
+"""One pass over the training files, which finds their shapes, classes, range, spacing and orientation."""
 
-import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from s4tc_jax.cascade import Architecture
-from s4tc_jax.data.dataset import Dataset, Example
+from s4tc_jax.data.dataset import Dataset, Input
+from s4tc_jax.data.orientation import reoriented, reoriented_input
 from s4tc_jax.errors import InputError
-from s4tc_jax.inference.preprocessing import slabs
-from s4tc_jax.intensity import Intensity, moments, thinning
+from s4tc_jax.exposure import LENGTH, run_index
+from s4tc_jax.intensity import moments, value_range
 from s4tc_jax.io.images import true_channels
 from s4tc_jax.io.masks import check_same_size
-from s4tc_jax.parts import build
-from s4tc_jax.scalespace.geometry import Geometry
-from s4tc_jax.training.config import Config
+from s4tc_jax.parts import Sizes
+from s4tc_jax.slabs import slabs
 
-RANGE_RATIO = 8  # files whose contrast and level both differ this much are on different scales
 THIN = 8  # pixels; a class is thin if most of what lies this far along some axis is of another class
+RUN_VALUES = 2**25  # kept of all the files' runs of pixels
 
 
 class ImageStats(NamedTuple):
+    """What training needs to know of one file, after it was turned to the data set's orientation."""
+
     name: str
     space: tuple[int, ...]
     channels: int
     distinct_channels: int  # 1 for grey saved as RGB
     given: int
     spacing: tuple[float, ...] | None
+    orientation: str | None  # as stored
     eight_bit: bool
-    peak: float
-    typical: float  # the median magnitude
+    low: float
+    high: float
     mean: np.ndarray
     deviation: np.ndarray
     counts: np.ndarray  # pixels of each class
     neighbours: np.ndarray  # (2, axes, classes): labelled pixels that lie THIN further on, and those alike
+    runs: np.ndarray  # (n, LENGTH, channels) pixels that show the exposure
+    run_labels: np.ndarray
+
+
+class DatasetStats(NamedTuple):
+    """The training files' statistics, and the axis along which their runs of pixels were taken."""
+
+    files: list[ImageStats]
+    orientation: str | None
+    axis: int
+
+    @property
+    def counts(self) -> np.ndarray:
+        """Pixels, as `(files, classes)`."""
+        return np.stack([file.counts for file in self.files])
+
+    @property
+    def ndim(self) -> int:
+        """The number of space axes."""
+        return len(self.files[0].space)
+
+    @property
+    def channels(self) -> int:
+        """Those that a model reads: one, if all files are grey."""
+        grey = all(file.distinct_channels == 1 for file in self.files)
+        return 1 if grey else _shared(self.files, "channel(s)", [file.channels for file in self.files])
+
+    @property
+    def given(self) -> int:
+        """The classes of another model's posterior, or 0."""
+        return _shared(self.files, "given classes", [file.given for file in self.files])
+
+    @property
+    def spacing(self) -> tuple[float, ...] | None:
+        """The median, of the files that state one."""
+        spacings = [file.spacing for file in self.files if file.spacing]
+        return tuple(np.median(spacings, 0).tolist()) if spacings else None
+
+    @property
+    def aspect(self) -> tuple[float, ...]:
+        """A pixel's length along each axis; the shortest is 1."""
+        spacing = self.spacing or (1.0,) * self.ndim
+        return tuple(round(side / min(spacing), 3) for side in spacing)
+
+    @property
+    def sizes(self) -> Sizes:
+        """How large the images and their objects are."""
+        aspect, (labelled, alike) = self.aspect, np.sum([file.neighbours for file in self.files], 0)
+        extent = np.median([np.multiply(file.space, aspect).max() for file in self.files])
+        return Sizes(float(extent), bool((alike < labelled / 2).any()))
+
+
+def _shared(files: Sequence[ImageStats | Input], what: str, values: list[int]) -> int:
+    for file, value in zip(files, values, strict=True):
+        if value != values[0]:
+            raise InputError(f"{file.name} has {value} {what}, but {files[0].name} has {values[0]}")
+    return values[0]
+
+
+def class_counts(labels: np.ndarray, classes: int) -> np.ndarray:
+    """The `(classes,)` pixels of each class among labels of any shape, in which −1 is void."""
+    counts = [
+        np.bincount(labels[rows].ravel() + 1, minlength=classes + 1)[1:] for rows in slabs(labels.shape)
+    ]
+    return sum(counts, np.zeros(classes, int))
 
 
 def _neighbours(labels: np.ndarray, axis: int, classes: int) -> list[np.ndarray]:
     lines = np.atleast_2d(np.moveaxis(labels, axis, -1))[::5]
     near, far = lines[..., :-THIN], lines[..., THIN:]
-    return [np.bincount(near[own] + 1, minlength=classes + 1)[1:] for own in (far >= 0, far == near)]
+    return [class_counts(near[own], classes) for own in (far >= 0, far == near)]
 
 
-def _glance(example: Example, classes: int) -> ImageStats:
-    (name, values, spacing, given, *_), labels = example.input(), example.labels()
-    check_same_size(name, values.shape[:-1], "its mask", labels.shape)  # type: ignore[arg-type]
-    counts = sum(
-        np.bincount(labels[rows].ravel() + 1, minlength=classes + 1)[1:] for rows in slabs(labels.shape)
-    )
-    channels = (values.shape[-1], true_channels(values), 0 if given is None else given.shape[-1])
-    peak = max(float(values.max()), -float(values.min()))
-    if not math.isfinite(peak):
-        raise InputError(f"{name}: holds NaN or infinity")
+def _image_stats(
+    source: Input, labels: np.ndarray, stored: str | None, classes: int, axis: int, files: int
+) -> ImageStats:
+    values, valid = source.values, source.valid
+    try:
+        low, high = value_range(values, valid)
+    except InputError as error:
+        raise InputError(f"{source.name}: {error}") from None
+    kept = max(256, RUN_VALUES // (files * LENGTH * values.shape[-1]))
+    index = tuple(along[:kept] for along in run_index(labels.shape, axis))
+    usable = slice(None) if valid is None else valid[index].all(1)
     return ImageStats(
-        name,
+        source.name,
         labels.shape,
-        *channels,
-        spacing,
+        values.shape[-1],
+        true_channels(values),
+        0 if source.given is None else source.given.shape[-1],
+        source.spacing,
+        stored,
         values.dtype == np.uint8,
-        peak,
-        float(np.median(abs(values[thinning(values)].astype(np.float32)))),
-        *moments(values),
-        np.asarray(counts),
-        np.stack([_neighbours(labels, axis, classes) for axis in range(labels.ndim)], 1),
+        low,
+        high,
+        *moments(values, valid),
+        class_counts(labels, classes),
+        np.stack([_neighbours(labels, along, classes) for along in range(labels.ndim)], 1),
+        values[index][usable],
+        labels[index][usable][:, LENGTH // 2],
     )
 
 
-@dataclass(frozen=True)
-class DatasetStats:
-    files: list[ImageStats]
-
-    @classmethod
-    def of(cls, dataset: Dataset) -> "DatasetStats":
-        survey = cls([_glance(example, dataset.coding.n_classes) for example in dataset.train])
-        if (survey.counts.sum(0) > 0).sum() < 2:
-            raise InputError("the training masks hold fewer than two classes; check them, and data.void")
-        return survey
-
-    @property
-    def counts(self) -> np.ndarray:
-        """Pixels, by file and class."""
-        return np.stack([file.counts for file in self.files])
-
-    def _shared(self, what: str, values: list[int]) -> int:
-        for file, value in zip(self.files, values, strict=True):
-            if value != values[0]:
-                raise InputError(f"{file.name} has {value} {what}, but {self.files[0].name} has {values[0]}")
-        return values[0]
-
-    def _intensity(self, mode: str, channels: int, ndim: int) -> Intensity:
-        peak = max(file.peak for file in self.files)
-        means = np.array([file.mean[:channels] for file in self.files])
-        deviations = np.array([file.deviation[:channels] for file in self.files])
-        if mode == "auto":
-            # A file with nothing but background has less contrast too, but the same background.
-            sizes = deviations.mean(1), np.array([file.typical for file in self.files])
-            if all(file.eight_bit for file in self.files) and peak > 64:
-                mode = "8-bit"
-            elif ndim == 3 or all(size.max() >= RANGE_RATIO * size.min() for size in sizes):
-                mode = "per-image"  # scanners share no scale
-            else:
-                mode = "fixed"
-        if mode != "fixed":
-            return Intensity(mode)
-        deviation = np.sqrt((deviations**2).mean(0) + means.var(0))
-        deviation[deviation <= 1e-5 * abs(means).max(0) + 1e-14] = 1e30  # a flat channel taught nothing
-        return Intensity(mode, tuple(means.mean(0).tolist()), tuple(deviation.tolist()), peak)
-
-    def architecture(self, dataset: Dataset, config: Config) -> Architecture:
-        ndim = self._shared("space axes", [len(file.space) for file in self.files])
-        grey = all(file.distinct_channels == 1 for file in self.files)
-        channels = 1 if grey else self._shared("channel(s)", [file.channels for file in self.files])
-        given = self._shared("given classes", [file.given for file in self.files])
-        spacings = [file.spacing for file in self.files if file.spacing]
-        spacing = tuple(np.median(spacings, 0).tolist()) if spacings else None
-        aspect = tuple(round(side / min(spacing), 3) for side in spacing) if spacing else (1.0,) * ndim
-        if dataset.inpaint and (config.grid, config.zoom) != (1, 1):
-            raise InputError("in-painting fixes single pixels, so it needs grid=1 and zoom=1")
-        extent = np.median([np.multiply(file.space, aspect).max() for file in self.files])
-
-        def part(family: str, settings: dict[str, Any], widest: float) -> Any:
-            if settings.get("scales") == "auto":
-                settings = settings | {"scales": max(3, 1 + math.floor(math.log2(min(widest, extent / 5))))}
-            if settings.get("patch") == "auto":
-                labelled, alike = np.sum([file.neighbours for file in self.files], 0)
-                settings = settings | {"patch": 10 if (alike < labelled / 2).any() else 16}
-            return build(family, settings)
-
-        return Architecture(
-            Geometry(aspect, channels, dataset.coding.n_classes, config.grid, given),
-            self._intensity(config.intensity, channels, ndim),
-            tuple(
-                part("features", {"kind": kind, **options}, 16) for kind, options in config.features.items()
-            ),
-            part("stencils", config.context, 256),
-            build("classifiers", config.classifier),
-            dataset.inpaint,
-            spacing,
-            tuple(config.first_only),
+def dataset_stats(dataset: Dataset) -> DatasetStats:
+    """Reads each training file once. The first that has an orientation sets the data set's."""
+    files: list[ImageStats] = []
+    orientation, axis = None, 0
+    for example in dataset.train:
+        stored, labels = example.input(), example.labels()
+        check_same_size(stored.name, stored.values.shape[:-1], "its mask", labels.shape)  # type: ignore[arg-type]
+        orientation = orientation or stored.orientation
+        source, labels = (
+            reoriented_input(stored, orientation),
+            reoriented(labels, stored.orientation, orientation),
         )
+        if files:
+            _shared([files[0], source], "space axes", [len(files[0].space), labels.ndim])
+        else:  # of the finest axes, the last that is long enough
+            steps = source.spacing or (1,) * labels.ndim
+            axis = min(range(labels.ndim), key=lambda a: (labels.shape[a] < LENGTH, steps[a], -a))
+        classes = dataset.coding.n_classes
+        files.append(_image_stats(source, labels, stored.orientation, classes, axis, len(dataset.train)))
+    stats = DatasetStats(files, orientation, axis)
+    if (stats.counts.sum(0) > 0).sum() < 2:
+        raise InputError("the training masks hold fewer than two classes; check them, and data.void")
+    return stats

@@ -101,9 +101,10 @@ def _view(sweep: Sweep, rows: Sequence[Row], stem: str) -> Iterator[Block]:
     if column(lines[2], "global"):
         yield "Recall by class at order 2:"
         yield recall_table(lines[2], f"{stem}-recall.csv")
-    if f_scores := max(((row.run.metrics or {}).get("relevance") or [] for row in rows), key=len):
+    richest = max((row.run.metrics or {} for row in rows), key=lambda own: len(own.get("relevance") or []))
+    if f_scores := richest.get("relevance"):
         caption = "The F-score of stage 2's context features, by order and scale."
-        yield Plot(caption, f"{stem}-relevance.png", plots.relevance(f_scores))
+        yield Plot(caption, f"{stem}-relevance.png", plots.relevance(f_scores, richest.get("sigmas", [1])[0]))
 
 
 def _table(

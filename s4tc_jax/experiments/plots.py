@@ -135,13 +135,13 @@ def before_and_after(accuracies: Mapping[str, Sequence[Sequence[float]]]) -> byt
     return _png(figure)
 
 
-def relevance(by_order: Sequence[Sequence[float]]) -> bytes:
-    """A line for each order of the jet, through its mean F-score at σ = 1, 2, 4 …"""
+def relevance(by_order: Sequence[Sequence[float]], finest: float) -> bytes:
+    """A line for each order of the jet, through its mean F-score at each octave from the `finest` σ."""
     figure, (axes,) = _panels(1, 1, (5, 3.4))
     for order, f_scores in enumerate(by_order):
         axes.plot(np.log10(f_scores), marker="o", label=f"order {order}")
     scales = range(len(by_order[0]))
-    axes.set_xticks(scales, [str(2**scale) for scale in scales])
+    axes.set_xticks(scales, [f"{finest * 2**scale:g}" for scale in scales])
     axes.set(xlabel="σ, pixels", ylabel="log₁₀ of the mean F-score")
     _legend(axes)
     return _png(figure)

@@ -1,71 +1,86 @@
 """Scores a trained model on the test split, the only place where test labels are read."""
 
-from dataclasses import dataclass, field
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from s4tc_jax.data.dataset import Dataset, Example
-from s4tc_jax.inference.labelling import Labeller, doubt_of, labels_of
+from s4tc_jax.data.dataset import Dataset, Input
+from s4tc_jax.inference.labelling import Labeller, Labelling
 from s4tc_jax.io import pictures
 from s4tc_jax.io.masks import check_same_size
 from s4tc_jax.metrics import BINS, confusion, overconfidence
-from s4tc_jax.training.stagewise import Progress, quietly
+from s4tc_jax.slabs import slabs
+from s4tc_jax.training.monitor import QUIET, Monitor
 
 SHOWN = 3  # the best images that get a picture, and as many of the worst
 
 
-@dataclass
-class Scored:
-    confusions: np.ndarray  # (stage, true, predicted)
+class View(NamedTuple):
+    """Something to show of one image: `(y, x, 3)` pixels, and `(y, x)` labels and doubt."""
+
+    shown: np.ndarray
+    stages: list[np.ndarray]
+    truth: np.ndarray
+    doubt: np.ndarray
+
+    def picture(self, colours: tuple) -> bytes:
+        """The input, each stage, the truth and the entropy side by side, as PNG."""
+        stages = {f"stage {i}": pictures.coloured(labels, colours) for i, labels in enumerate(self.stages, 1)}
+        rest = {"truth": pictures.coloured(self.truth, colours), "entropy": pictures.grey(self.doubt)}
+        return pictures.strip({"input": self.shown} | stages | rest)
+
+
+class Scored(NamedTuple):
+    """The results on some test files."""
+
+    confusions: np.ndarray  # (stages, true, predicted)
+    given: np.ndarray  # the same for the model that is refined, or zeros
     reliability: np.ndarray  # the last stage's overconfidence, by bin
-    accuracy: dict[str, float] = field(default_factory=dict)  # of each image at the last stage, in percent
-    pictures: dict[str, bytes] = field(default_factory=dict)
+    accuracy: dict[str, float]  # of each image at the last stage, in percent
+    views: dict[str, View]  # of the best few, then the worst
 
     @property
     def calibration_error(self) -> float:
+        """The expected one, in percent."""
         return float(100 * abs(self.reliability).sum() / max(self.confusions[-1].sum(), 1))
 
     def pooled_with(self, other: "Scored") -> "Scored":
-        accuracy, all_pictures = self.accuracy | other.accuracy, self.pictures | other.pictures
-        shown = {name: all_pictures[name] for name in extremes(accuracy)}
-        return Scored(
-            self.confusions + other.confusions, self.reliability + other.reliability, accuracy, shown
+        """The results on both sets of files."""
+        accuracy, views = self.accuracy | other.accuracy, self.views | other.views
+        ranked = sorted(views, key=lambda name: -accuracy[name])
+        sums = (own + theirs for own, theirs in zip(self[:3], other[:3], strict=True))
+        return Scored(*sums, accuracy, {name: views[name] for name in ranked[:SHOWN] + ranked[-SHOWN:]})  # type: ignore[call-arg]
+
+
+def view_of(source: Input, labelling: Labelling, truth: np.ndarray) -> View:
+    """Cuts something to show out of an input, its labelling with entropy, and its `(*space,)` truth."""
+    index = pictures.view(truth, 720)
+    stages = [own[index].copy() for own in labelling.stages]
+    return View(pictures.shown(source.values[index]), stages, truth[index].copy(), labelling.doubt(index))
+
+
+def _scored(labeller: Labeller, name: str, source: Input, truth: np.ndarray, classes: int) -> Scored:
+    check_same_size(source.name, source.values.shape[:-1], "its mask", truth.shape)  # type: ignore[arg-type]
+    found, geometry = labeller(source, True, ("confidence", "entropy")), labeller.model.architecture.geometry
+    counts = np.stack([confusion(truth, labels, classes) for labels in found.stages])
+    given, reliability = np.zeros_like(counts[0]), np.zeros(BINS)
+    for rows in slabs(truth.shape):
+        reliability += overconfidence(
+            truth[rows], found.labels[rows], found.measures["confidence"][rows].astype("f4")
         )
+        if source.given is not None and geometry.given == geometry.classes:
+            given += confusion(truth[rows], source.given[rows].argmax(-1), classes)
+    if not counts.any():
+        return Scored(counts, given, reliability, {}, {})
+    accuracy = float(100 * counts[-1].trace() / counts[-1].sum())
+    return Scored(counts, given, reliability, {name: accuracy}, {name: view_of(source, found, truth)})
 
 
-def extremes(accuracy: dict[str, float]) -> list[str]:
-    """The best few, then the worst."""
-    ranked = sorted(accuracy, key=lambda name: -accuracy[name])
-    return list(dict.fromkeys(ranked[:SHOWN] + ranked[-SHOWN:]))
-
-
-def _picture(labeller: Labeller, example: Example, dataset: Dataset) -> bytes:
-    source, truth, colours = example.input(), example.labels(), dataset.coding.colours
-    view = pictures.view(truth, 720)
-    panels = {"input": pictures.shown(source.values[view])}
-    for number, canvas in enumerate(labeller.stages(source), 1):
-        panels[f"stage {number}"] = pictures.coloured(labels_of(canvas)[view], colours)
-    panels["truth"] = pictures.coloured(truth[view], colours)
-    return pictures.strip(panels | {"entropy": pictures.grey(doubt_of(canvas)[view])})
-
-
-def score(labeller: Labeller, dataset: Dataset, progress: Progress = quietly) -> Scored:
-    classes = len(dataset.names)
-    scored = Scored(np.zeros((len(labeller.model.stages), classes, classes + 1), np.int64), np.zeros(BINS))
-    for example in progress(dataset.test, "test"):
-        source, truth = example.input(), example.labels()
-        check_same_size(source.name, source.values.shape[:-1], "its mask", truth.shape)  # type: ignore[arg-type]
-        counts = np.zeros_like(scored.confusions)
-        for stage, canvas in enumerate(labeller.stages(source)):
-            for rows, (labels, confidence) in canvas.decisions():
-                counts[stage] += confusion(truth[rows], labels, classes)
-                if stage + 1 == len(counts):
-                    scored.reliability += overconfidence(truth[rows], labels, confidence)
-        scored.confusions += counts
-        if counts.any():
-            scored.accuracy[example.name] = float(100 * counts[-1].trace() / counts[-1].sum())
-    examples = {example.name: example for example in dataset.test}
-    scored.pictures = {
-        name: _picture(labeller, examples[name], dataset) for name in extremes(scored.accuracy)
-    }
-    return scored
+def score(labeller: Labeller, dataset: Dataset, monitor: Monitor = QUIET) -> Scored:
+    """Labels each test file with every stage."""
+    each = (
+        _scored(labeller, example.name, example.input(), example.labels(), len(dataset.names))
+        for example in monitor.track(dataset.test, "test")
+    )
+    return reduce(Scored.pooled_with, each)

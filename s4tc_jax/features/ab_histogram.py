@@ -8,7 +8,7 @@ from jaxtyping import Array
 
 from s4tc_jax import checks
 from s4tc_jax.features.colour import lab
-from s4tc_jax.parts import FeatureSet
+from s4tc_jax.parts import FeatureSet, register
 from s4tc_jax.scalespace.gaussian import blur
 from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.pyramid import FeatureOp, Params
@@ -16,13 +16,17 @@ from s4tc_jax.scalespace.pyramid import FeatureOp, Params
 SPAN = 0.5  # the outer bins lie at a, b = ±50
 
 
+@register
 @dataclass(frozen=True)
 class AbHistogram(FeatureSet):
-    bins: int = 13  # along each of a and b
+    """The histogram of Lab's a and b, with `bins` along each, under a Gaussian window of `sigma` pixels."""
+
+    bins: int = 13
     sigma: float = 8
     cached = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         checks.whole("features.ab_histogram.bins", self.bins, 2, 64)
         checks.number("features.ab_histogram.sigma", self.sigma, 1, 256)
 

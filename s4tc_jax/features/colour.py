@@ -12,7 +12,7 @@ TO_XYZ /= TO_XYZ.sum(1, keepdims=True)
 
 
 def lab(rgb: Float[Array, "*space 3"]) -> Float[Array, "*space 3"]:
-    """sRGB in 0..1 to Lab divided by 100."""
+    """sRGB in 0..1 to Lab divided by 100, both `(*space, 3)`."""
     # The maxima keep the branch that is not taken from sending NaN into gradients.
     linear = jnp.where(rgb > 0.04045, ((jnp.maximum(rgb, 0.04) + 0.055) / 1.055) ** 2.4, rgb / 12.92)
     xyz = jnp.matmul(linear, TO_XYZ.T.astype(np.float32), precision="highest")

@@ -1,6 +1,7 @@
 """Patch features of DINOv2, for colour and grey images, and slice by slice for volumes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -8,25 +9,52 @@ import numpy as np
 from jaxtyping import Array
 
 from s4tc_jax import checks
+from s4tc_jax.checks import AUTO
 from s4tc_jax.errors import InputError
-from s4tc_jax.features.transformer import PATCH, patch_features
-from s4tc_jax.parts import FeatureSet
+from s4tc_jax.features.transformer import LAYER, PATCH, patch_features
+from s4tc_jax.parts import FeatureSet, Sizes, register
 from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.pyramid import FeatureOp, Params
 
 MEAN, DEVIATION = np.array([[[[0.485, 0.456, 0.406]]], [[[0.229, 0.224, 0.225]]]], "f4")  # ImageNet's
+REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+NEEDED = {"embeddings.cls_token", f"{LAYER}0.layer_scale1.lambda1", f"{LAYER}0.mlp.fc1.weight"}
 MOST_PATCHES = 4096  # in one piece of an image: attention costs their square
 
 
+@register
 @dataclass(frozen=True)
 class Dinov2(FeatureSet):
-    weights: str = "facebook/dinov2-small"  # on the Hugging Face hub, or a folder with model.safetensors
-    revision: str = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
-    patch: int = 16  # pixels that are stretched to one of the network's patches; a volume's are at most 4
-    cached = True
+    """Patch features of DINOv2 (Oquab and others), for images, and slice by slice for volumes.
+
+    `weights` names a model on the Hugging Face hub, or a folder with `model.safetensors`. `patch` is the
+    pixels that are stretched to one of the network's patches: by default 16, or 10 if a class is thin.
+    """
+
+    weights: str = "facebook/dinov2-small"
+    revision: str = AUTO  # pinned for the default weights, else the hub's main branch
+    patch: int = AUTO
+    cached = pretrained = True
 
     def __post_init__(self) -> None:
-        checks.whole("features.dinov2.patch", self.patch, 4, 16)
+        super().__post_init__()
+        checks.scales("features.dinov2.patch", self.patch, 4, 16)
+
+    def settled(self, geometry: Geometry, sizes: Sizes) -> Self:
+        revision = REVISION if self.weights == Dinov2.weights else "main"
+        chosen: dict[str, Any] = {"patch": 10 if sizes.thin else 16, "revision": revision}
+        return replace(self, **{name: own for name, own in chosen.items() if getattr(self, name) == AUTO})
+
+    def from_checkpoint(self, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The weights of a Hugging Face checkpoint, with each layer's stacked along a first axis."""
+        if not tensors.keys() >= NEEDED or "embeddings.register_tokens" in tensors:
+            raise InputError(f"{self.weights}: not the weights of DINOv2 small, base or large")
+        params = {name: array for name, array in tensors.items() if not name.startswith(LAYER)}
+        names = [name.removeprefix(f"{LAYER}0.") for name in tensors if name.startswith(f"{LAYER}0.")]
+        layers = range((len(tensors) - len(params)) // len(names))
+        return params | {
+            LAYER + name: np.stack([tensors[f"{LAYER}{i}.{name}"] for i in layers]) for name in names
+        }
 
     def ops(self, geometry: Geometry, params: Params) -> list[FeatureOp]:
         if geometry.ndim == 1 or geometry.channels not in (1, 3):

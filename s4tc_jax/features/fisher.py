@@ -14,12 +14,14 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from s4tc_jax import checks
-from s4tc_jax.classifiers.descent import add_bias, matmul
 from s4tc_jax.features.colour import lab
 from s4tc_jax.features.sift import directions
-from s4tc_jax.parts import FeatureSet
+from s4tc_jax.keys import generator
+from s4tc_jax.parts import Examples, FeatureSet, register
+from s4tc_jax.scalespace.backend import barrier
 from s4tc_jax.scalespace.gaussian import blur
 from s4tc_jax.scalespace.geometry import Geometry
+from s4tc_jax.scalespace.linear import add_bias, matmul
 from s4tc_jax.scalespace.pyramid import FeatureOp, Params, downsample
 
 STEP = 4  # pixels between patches
@@ -33,13 +35,13 @@ def _windows(field: Array, geometry: Geometry, level: int, offsets: Sequence[int
     """For each patch, the cells of `level` at these offsets along both axes."""
     margin, (rows, columns) = max(map(abs, offsets)), field.shape[:2]
     down, across = np.floor_divide(geometry.strides(STEP), geometry.strides(level))
-    padded = jax.lax.optimization_barrier(jnp.pad(field, [(margin, margin)] * 2 + [(0, 0)], "symmetric"))
+    padded = barrier(jnp.pad(field, [(margin, margin)] * 2 + [(0, 0)], "symmetric"))
     starts = [(margin + y, margin + x) for y in offsets for x in offsets]
     parts = [
         jax.lax.slice(padded, (y, x, 0), (y + rows, x + columns, field.shape[2]), (down, across, 1))
         for y, x in starts
     ]
-    return jax.lax.optimization_barrier(jnp.concatenate(parts, -1))
+    return barrier(jnp.concatenate(parts, -1))
 
 
 def _gradients(colours: Array, geometry: Geometry) -> Descriptors:
@@ -81,9 +83,9 @@ def _described(kind: str, geometry: Geometry, image: Array) -> Descriptors:
     return KINDS[kind][0](colours, geometry)
 
 
-def _crops(images: Iterable[np.ndarray]) -> np.ndarray:
+def _crops(random: np.random.Generator, images: Iterable[np.ndarray]) -> np.ndarray:
     """Random squares, about as many from each image."""
-    random, crops = np.random.default_rng(0), {}
+    crops = {}
     for seen, image in enumerate(images, 1):
         image = np.pad(image, [(0, max(0, CROP - n)) for n in image.shape[:2]] + [(0, 0)], "symmetric")
         for slot in np.flatnonzero(random.random(CROPS) < 1 / seen):
@@ -92,7 +94,9 @@ def _crops(images: Iterable[np.ndarray]) -> np.ndarray:
     return np.stack(list(crops.values()))
 
 
-def _mixture(points: np.ndarray, components: int, words: int) -> dict[str, np.ndarray]:
+def _mixture(
+    random: np.random.Generator, points: np.ndarray, components: int, words: int
+) -> dict[str, np.ndarray]:
     from sklearn.mixture import GaussianMixture
 
     variances, axes = (each[..., ::-1][..., :components] for each in np.linalg.eigh(np.cov(points.T)))
@@ -103,7 +107,7 @@ def _mixture(points: np.ndarray, components: int, words: int) -> dict[str, np.nd
         reg_covar=floor,
         max_iter=15,
         init_params="random_from_data",
-        random_state=0,
+        random_state=random.integers(2**31),
     )
     with warnings.catch_warnings(action="ignore"):  # it need not converge
         mixture.fit((points - points.mean(0)) @ axes)
@@ -122,7 +126,10 @@ def fisher_vectors(
     variances: Float[Array, "words d"],
     shares: Float[Array, " words"],
 ) -> Float[Array, "cells words 2*d"]:
-    """The whitened gradient of the mean log-likelihood by each word's means, then its deviations."""
+    """The whitened gradient of the mean log-likelihood by each word's means, then its deviations.
+
+    From `(cells, points, d)` and a mixture of `(words, d)` Gaussians to `(cells, words, 2 * d)`.
+    """
     powers = jnp.concatenate([points, points**2], -1)
     constant = jnp.log(shares) - 0.5 * (means**2 / variances + jnp.log(variances)).sum(1)
     likelihood = add_bias(
@@ -139,23 +146,31 @@ def fisher_vectors(
     return jnp.concatenate([by_mean, by_deviation], -1) * jax.lax.rsqrt(shares)[None, :, None]
 
 
+@register
 @dataclass(frozen=True)
 class Fisher(FeatureSet):
-    words: int = 32  # Gaussians in each mixture; a word gives 112 features
-    sigma: float = 16  # the window that patches are pooled over
+    """Dense Fisher vectors of gradients and colour, pooled over a window of `sigma` pixels.
+
+    Each mixture has `words` Gaussians, and a word gives 112 features.
+    """
+
+    words: int = 32
+    sigma: float = 16
     cached = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         checks.whole("features.fisher.words", self.words, 1, 256)
         checks.number("features.fisher.sigma", self.sigma, 1, 256)
 
-    def fit(self, geometry: Geometry, examples: Iterable[tuple[np.ndarray, np.ndarray]]) -> Params:
+    def fit(self, key: Array, geometry: Geometry, examples: Examples) -> Params:
         geometry.require_photo("Fisher", (1, 3))
-        crops = _crops(image for image, _ in examples)
+        random = generator(key)
+        crops = _crops(random, (image for image, _ in examples))
         params: Params = {}
         for kind, (_, components) in KINDS.items():
             found = np.stack([_described(kind, geometry, crop)[::2] for crop in crops])
-            mixture = _mixture(found.reshape(-1, found.shape[-1]), components, self.words)
+            mixture = _mixture(random, found.reshape(-1, found.shape[-1]), components, self.words)
             params |= {f"{kind}.{name}": jnp.asarray(value, jnp.float32) for name, value in mixture.items()}
         return params
 

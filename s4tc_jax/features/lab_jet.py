@@ -7,19 +7,23 @@ from jaxtyping import Array
 
 from s4tc_jax import checks
 from s4tc_jax.features.colour import lab
-from s4tc_jax.parts import FeatureSet
+from s4tc_jax.parts import FeatureSet, register
 from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.jet import jet_at
 from s4tc_jax.scalespace.pyramid import FeatureOp, Params, by_level
 
 
+@register
 @dataclass(frozen=True)
 class LabJet(FeatureSet):
+    """Lab colour and its Gaussian derivatives up to `order`, at each of `sigmas`."""
+
     sigmas: tuple[float, ...] = (0.25, 0.5, 1, 2, 4, 8)
     order: int = 0
     cached = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         checks.numbers("features.lab_jet.sigmas", self.sigmas, 0.01, 8192)
         checks.whole("features.lab_jet.order", self.order, 0, 6)
 

@@ -1,6 +1,5 @@
 """Shape and texture for any number of channels and space axes."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations_with_replacement
@@ -12,7 +11,9 @@ import scipy  # its modules load on first use
 from jaxtyping import Array
 
 from s4tc_jax import checks
-from s4tc_jax.parts import FeatureSet
+from s4tc_jax.checks import AUTO
+from s4tc_jax.parts import Examples, FeatureSet, register
+from s4tc_jax.scalespace.backend import barrier
 from s4tc_jax.scalespace.gaussian import blur, derivatives
 from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.jet import terms
@@ -38,9 +39,7 @@ def _shape(field: Array, sigmas: tuple[float, ...]) -> Array:
     slopes, (curvature, anisotropy) = jet[1 : 1 + ndim], _invariants(jet[1 + ndim :], ndim)
     ridges = [jnp.maximum(anisotropy + sign * curvature, 0) for sign in (1, -1)]
     products = [a * b for a, b in combinations_with_replacement(slopes, 2)]
-    nearby = blur(
-        jnp.concatenate(jax.lax.optimization_barrier(ridges + products)), [1.5 * sigma for sigma in sigmas]
-    )
+    nearby = blur(jnp.concatenate(barrier(ridges + products)), [1.5 * sigma for sigma in sigmas])
     dark, bright, *structure = jnp.split(nearby, 2 + len(products))
     energy, spread = _invariants(structure, ndim)
     edges = [jnp.sqrt(jnp.maximum(energy, 0) + 1e-8), spread / (energy + 1e-4)]
@@ -53,16 +52,23 @@ def _discriminants(means: np.ndarray, scatter: np.ndarray) -> np.ndarray:
     return scipy.linalg.eigh(np.cov(means.T, bias=True), scatter + ridge)[1][:, ::-1][:, : len(means) - 1]
 
 
+@register
 @dataclass(frozen=True)
 class Local(FeatureSet):
-    scales: int = 5
-    components: int = 4  # more channels than this are mixed down to as many before they are filtered
+    """The second-order jet, edges, ridges and texture energy at `scales` octaves, for any data.
+
+    More channels than `components` are mixed down to as many before they are filtered.
+    """
+
+    scales: int = AUTO
+    components: int = 4
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         checks.scales("features.local.scales", self.scales)
         checks.whole("features.local.components", self.components, 1)
 
-    def fit(self, geometry: Geometry, examples: Iterable[tuple[np.ndarray, np.ndarray]]) -> Params:
+    def fit(self, key: Array, geometry: Geometry, examples: Examples) -> Params:
         scatter = np.zeros((geometry.channels, geometry.channels))
         sums, counts = np.zeros((geometry.classes, geometry.channels)), np.zeros((geometry.classes, 1))
         for image, labels in examples:

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from s4tc_jax import checks
 from s4tc_jax.features.colour import lab
-from s4tc_jax.parts import FeatureSet
+from s4tc_jax.parts import FeatureSet, register
 from s4tc_jax.scalespace.gaussian import along, derivatives, reflected
 from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.pyramid import FeatureOp, Params, downsample
@@ -20,6 +20,7 @@ FLAT = 2e-3  # a descriptor much weaker than this is noise, and stays weak
 
 
 def directions(field: Float[Array, "y x channels"]) -> Float[Array, "y x channels 8"]:
+    """The gradient's strength in 8 directions, from `(y, x, channels)` to `(y, x, channels, 8)`."""
     dy, dx = (d[..., None] for d in derivatives(field, (0.7, 0.7), [(1, 0), (0, 1)]))
     strength = jnp.sqrt(dy**2 + dx**2 + 1e-12)
     # A lobe that ends at the neighbouring directions bins the angle softly, with no arctangent.
@@ -40,12 +41,16 @@ def _unit(descriptor: Array, floor: float) -> Array:
     return descriptor * jax.lax.rsqrt((descriptor**2).sum(-1, keepdims=True) + floor**2)
 
 
+@register
 @dataclass(frozen=True)
 class Sift(FeatureSet):
+    """Dense SIFT (Lowe) on each Lab channel, for `patches` of these sides in pixels."""
+
     patches: tuple[int, ...] = (24, 48)
     cached = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         checks.numbers("features.sift.patches", self.patches, 8, 256)
 
     def ops(self, geometry: Geometry, params: Params) -> list[FeatureOp]:

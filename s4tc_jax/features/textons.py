@@ -1,7 +1,6 @@
 """Texture as the pooled responses of filters learned by k-means on whitened patches (Coates and Ng)."""
 
 import itertools
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,11 +10,12 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from s4tc_jax import checks
-from s4tc_jax.classifiers.descent import add_bias, matmul
 from s4tc_jax.errors import InputError
-from s4tc_jax.parts import FeatureSet
+from s4tc_jax.keys import generator
+from s4tc_jax.parts import Examples, FeatureSet, register
 from s4tc_jax.scalespace.gaussian import blur
 from s4tc_jax.scalespace.geometry import Geometry
+from s4tc_jax.scalespace.linear import add_bias, matmul
 from s4tc_jax.scalespace.pyramid import FeatureOp, Params, downsample
 
 SIDE = 6  # of a patch; they are taken every second cell
@@ -47,22 +47,29 @@ def _dictionary(points: np.ndarray, words: int, random: np.random.Generator) -> 
     return centres / np.linalg.norm(centres, axis=0)
 
 
+@register
 @dataclass(frozen=True)
 class Textons(FeatureSet):
-    words: int = 96  # each gives two features, for the two signs of its response
-    zooms: tuple[int, ...] = (1, 2, 4)  # the image is filtered at these reductions
-    sigmas: tuple[float, ...] = (16,)  # windows that the responses are pooled over
+    """The responses of `words` filters learned by k-means (Coates and Ng), with each sign apart.
+
+    The image is filtered at the reductions `zooms`, and responses are pooled over windows of `sigmas`.
+    """
+
+    words: int = 96
+    zooms: tuple[int, ...] = (1, 2, 4)
+    sigmas: tuple[float, ...] = (16,)
     cached = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         checks.whole("features.textons.words", self.words, 1, 4096)
         checks.numbers("features.textons.sigmas", self.sigmas, 1, 256)
         if not isinstance(self.zooms, tuple) or not self.zooms or not set(self.zooms) <= {1, 2, 4}:
             raise InputError(f"features.textons.zooms must be a list from 1, 2 and 4, not {self.zooms!r}")
 
-    def fit(self, geometry: Geometry, examples: Iterable[tuple[np.ndarray, np.ndarray]]) -> Params:
+    def fit(self, key: Array, geometry: Geometry, examples: Examples) -> Params:
         geometry.require_photo("texton")
-        random, found = np.random.default_rng(0), np.empty((0, SIDE * SIDE * geometry.channels), np.float32)
+        random, found = generator(key), np.empty((0, SIDE * SIDE * geometry.channels), np.float32)
         for seen, (image, _) in enumerate(examples, 1):
             image = np.pad(image, [(0, 2 * SIDE), (0, 2 * SIDE), (0, 0)], "symmetric")
             half = downsample(image[: len(image) // 2 * 2, : image.shape[1] // 2 * 2], geometry, 1, 2)

@@ -5,8 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from s4tc_jax.classifiers.descent import add_bias, matmul
+from s4tc_jax.scalespace.backend import barrier
 from s4tc_jax.scalespace.gaussian import along
+from s4tc_jax.scalespace.linear import add_bias, matmul
 from s4tc_jax.scalespace.pyramid import Params
 
 PATCH = 14
@@ -38,7 +39,7 @@ def _cubic(size: int, length: int) -> np.ndarray:
 
 def _attend(head: list[Array]) -> Array:
     """A few queries at a time, so that their scores stay in cache."""
-    queries, keys, values = head[0] / HEAD**0.5, jax.lax.optimization_barrier(head[1].T), head[2]
+    queries, keys, values = head[0] / HEAD**0.5, barrier(head[1].T), head[2]
 
     def mix(some: Array) -> Array:
         scores = matmul(some, keys)
@@ -62,7 +63,10 @@ def _layer(x: Array, params: Params) -> tuple[Array, None]:
 
 
 def patch_features(params: Params, pixels: Float[Array, "y x 3"]) -> Float[Array, "rows columns width"]:
-    """The last layer's patch tokens. The pixels are normalised, and their sides multiples of 14."""
+    """The last layer's patch tokens `(rows, columns, width)`.
+
+    The pixels `(y, x, 3)` are normalised, and their sides multiples of 14.
+    """
     rows, columns = len(pixels) // PATCH, pixels.shape[1] // PATCH
     patches = (
         pixels.reshape(rows, PATCH, columns, PATCH, 3).transpose(0, 2, 4, 1, 3).reshape(rows * columns, -1)

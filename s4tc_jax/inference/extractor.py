@@ -1,9 +1,8 @@
-"""Runs a design's probes as compiled programs, on whole images or on tiles."""
+"""Runs an architecture's feature ops as compiled programs, and says how much of an image fits at once."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import cache, cached_property, partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,154 +11,105 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from s4tc_jax.cascade import Architecture, informative
+from s4tc_jax.cascade import Architecture
 from s4tc_jax.inference.tiles import Tile, tiles
 from s4tc_jax.io.cache import digest, remembered
 from s4tc_jax.parts import FeatureSet, Stencil
 from s4tc_jax.scalespace.geometry import Geometry
-from s4tc_jax.scalespace.pyramid import FeatureMap, FeatureOp, Params, run
+from s4tc_jax.scalespace.pyramid import FeatureMap, Params, apply_ops
 
 PIECE_VALUES = 2**27  # the features of one piece; its working memory is a few times that
 CLASSIFIER_WIDTH = 64  # room for the values that a classifier holds for each cell
+SEEN = 0.75  # of an op's reach: 3σ, past which a border is unseen
 
 
-def _probes(part: Any, geometry: Geometry, params: Params | None) -> list[FeatureOp]:
-    return part.ops(geometry) if params is None else part.ops(geometry, params)
+def halos(part: FeatureSet | Stencil, geometry: Geometry, params: Params) -> dict[int, float]:
+    """The margin in pixels that a part needs, for each level that it reads in pieces."""
+    fine = [op for op in part.ops(geometry, params) if op.reads < geometry.coarsest]
+    return {op.reads: SEEN * op.reach for op in sorted(fine, key=lambda op: op.reach)}
 
 
-def halos(part: Any, geometry: Geometry, params: Params | None) -> dict[int, float]:
-    """For each tier that goes in pieces. Three quarters of the reach is 3σ, past which a border is unseen."""
-    fine = [op for op in _probes(part, geometry, params) if op.reads < geometry.coarsest]
-    return {op.reads: 0.75 * op.reach for op in sorted(fine, key=lambda op: op.reach)}
+@partial(jax.jit, static_argnames=("part", "geometry", "tier", "dtype"))
+def extract(
+    part: FeatureSet | Stencil,
+    geometry: Geometry,
+    params: Params,
+    source: FeatureMap,
+    position: Array | None,
+    tier: int | None = None,
+    dtype: Any = np.float32,
+) -> list[Any]:
+    """A part's maps of its field. With a `tier`, those of ops that read another level are None."""
+    ops, source = part.ops(geometry, params), FeatureMap(source.values.astype(jnp.float32), source.level)
+    maps = iter(apply_ops([op for op in ops if tier in (None, op.reads)], source, geometry, position))
+    return jax.tree.map(
+        lambda own: own.astype(dtype), [next(maps) if tier in (None, op.reads) else None for op in ops]
+    )
 
 
-@partial(jax.jit, static_argnames=("part", "geometry", "level", "tier"))
-def read(
-    part: Any, geometry: Geometry, params: Params | None, values: Array, level: int, tier: int | None = None
-) -> list[FeatureMap | None]:
-    """A feature set's blocks, or with no `params` a stencil's.
-
-    With a `tier`, only the probes that read that level are run, and the other blocks are None.
-    """
-    ops = _probes(part, geometry, params)
-    chosen = [tier in (None, op.reads) for op in ops]
-    values = (informative(geometry, values) if params is None else values).astype(jnp.float32)
-    blocks = iter(run([op for op, on in zip(ops, chosen, strict=True) if on], values, geometry, level))
-    return [next(blocks) if on else None for on in chosen]
-
-
+@dataclass(frozen=True)
 class FeatureExtractor:
-    def __init__(
-        self,
-        architecture: Architecture,
-        params: Sequence[Params],
-        cache_folder: Path | None = None,
-        pixels: int | None = None,
-        widest: int | None = None,
-    ) -> None:
-        """`pixels` is the most that one piece may have; by default it follows from the number of features.
+    """An architecture with the weights of its feature sets.
 
-        `widest` is a bound on that number, where one is known.
-        """
-        self.architecture, self.geometry, self.params = architecture, architecture.geometry, tuple(params)
-        self._cache_folder, self._pixels, self._widest = cache_folder, pixels, widest
-        self._program: Callable[..., str] = cache(self._describe_program)
+    `cache` is a folder for slow features. `pixels` is the most that one piece may have; by default it
+    follows from the number of features, on which `widest` is a bound where one is known.
+    """
 
-    def params_of(self, features: FeatureSet) -> Params:
-        return self.params[self.architecture.features.index(features)]
+    architecture: Architecture
+    params: dict[Any, Params]  # by part; a stencil's are those of any one stage
+    cache: Path | None = None
+    pixels: int | None = None
+    widest: int | None = None
+    _programs: dict[Any, str] = field(default_factory=dict, repr=False)
 
-    def keep_only(self, kept: Sequence[FeatureSet]) -> None:
-        self.params = tuple(map(self.params_of, kept))
-        self.architecture = replace(self.architecture, features=tuple(kept))
-
-    def _describe_program(self, features: FeatureSet, shape: tuple[int, ...]) -> str:
-        params = self.params_of(features)
-        values = jax.ShapeDtypeStruct(shape, np.float32)
-        text = read.lower(features, self.geometry, params, values, 1).as_text()
-        return digest(jax.device_get(jax.tree.leaves(params)), text)
-
-    def stored(self, features: FeatureSet, values: Array) -> list[FeatureMap]:
-        """A slow feature set's blocks at half precision, through the cache if there is one."""
-        params = self.params_of(features)
-
-        def compute() -> list[Array]:
-            return _halved([block.values for block in read(features, self.geometry, params, values, 1)])
-
-        if self._cache_folder is None:
-            arrays = compute()
-        else:
-            key = digest([jax.device_get(values)], self._program(features, values.shape))
-            arrays = jax.device_put(remembered(self._cache_folder, key, lambda: jax.device_get(compute())))
-        ops = features.ops(self.geometry, params)
-        return [FeatureMap(array, op.level) for array, op in zip(arrays, ops, strict=True)]
-
-    def _shapes(self, part: Any, params: Params | None, level: int, channels: int) -> list[FeatureMap]:
-        pairs = zip(self.geometry.strides(self.geometry.coarsest), self.geometry.strides(level), strict=True)
-        values = jax.ShapeDtypeStruct((*[coarse // fine for coarse, fine in pairs], channels), np.float32)
-        return read.eval_shape(part, self.geometry, params, values, level)
+    def slow_maps(self, part: FeatureSet, source: FeatureMap, position: Array) -> list[FeatureMap]:
+        """A slow feature set's maps at half precision, through the cache if there is one."""
+        arguments = (part, self.architecture.geometry, self.params[part], source, position, None, np.float16)
+        if self.cache is None:
+            return extract(*arguments)
+        if (program := (part, source.values.shape)) not in self._programs:
+            weights = jax.device_get(jax.tree.leaves(self.params[part]))
+            self._programs[program] = digest(weights, extract.lower(*arguments).as_text())
+        key = digest(jax.device_get([source.values, position]), self._programs[program])
+        arrays = remembered(self.cache, key, lambda: jax.device_get(jax.tree.leaves(extract(*arguments))))
+        ops = part.ops(*arguments[1:3])
+        return [FeatureMap(array, op.level) for array, op in zip(jax.device_put(arrays), ops, strict=True)]
 
     @cached_property
     def _cell(self) -> dict[Any, list[FeatureMap]]:
-        """The shapes of each part's blocks for one coarse cell."""
-        geometry, stencil = self.geometry, self.architecture.stencil
-        pairs = zip(self.architecture.features, self.params, strict=True)
-        shapes = {part: self._shapes(part, own, 1, geometry.channels + geometry.given) for part, own in pairs}
+        """The shapes of each part's maps for one of the coarsest cells."""
+        geometry, stencil = self.architecture.geometry, self.architecture.stencil
+
+        def cell(level: int, channels: int) -> FeatureMap:
+            cells = np.floor_divide(geometry.strides(geometry.coarsest), geometry.strides(level)).tolist()
+            return FeatureMap(jax.ShapeDtypeStruct((*cells, channels), np.float32), level)  # type: ignore[arg-type]
+
+        image, posterior = cell(1, geometry.channels + geometry.given), cell(geometry.grid, geometry.classes)
+        messages = jax.eval_shape(partial(stencil.messages, geometry), posterior.values, image.values)
+        sources = dict.fromkeys(self.architecture.features, image) | {stencil: messages or posterior}
+        position = cell(geometry.coarsest, geometry.ndim).values
         return {
-            **shapes,
-            stencil: self._shapes(stencil, None, geometry.grid, self.architecture.field_channels),
+            part: extract.eval_shape(part, geometry, self.params[part], source, position)
+            for part, source in sources.items()
         }
 
     def width(self, part: FeatureSet | Stencil) -> int:
         """Its number of features."""
-        return sum(block.values.shape[-1] for block in self._cell[part])
-
-    def kept_bytes(self, space: tuple[int, ...]) -> int:
-        """What training keeps of a whole image: its values, its posterior and its slow features."""
-        geometry = self.geometry
-        slow = sum(
-            block.values.size
-            for part in self.architecture.features
-            if part.cached
-            for block in self._cell[part]
-        )
-        cells = [
-            math.prod(space) // math.prod(geometry.strides(n)) for n in (1, geometry.grid, geometry.coarsest)
-        ]
-        return int(
-            np.dot(
-                cells,
-                [4 * (geometry.channels + geometry.given), 4 * self.architecture.field_channels, 2 * slow],
-            )
-        )
+        return sum(own.values.shape[-1] for own in self._cell[part])
 
     def _most_pixels(self, features: float) -> int:
         """In one piece, with this many features to a pixel."""
-        geometry = self.geometry
-        per_pixel = (
-            features
-            + 2 * (geometry.channels + geometry.classes)
-            + CLASSIFIER_WIDTH / geometry.grid**geometry.ndim
-        )
-        pairs = zip(self.architecture.features, self.params, strict=True)
-        limits = [op.most_pixels for part, params in pairs for op in part.ops(geometry, params)]
-        return self._pixels or int(min(PIECE_VALUES / per_pixel, *limits))
+        geometry = self.architecture.geometry
+        rest = 2 * (geometry.channels + geometry.classes) + CLASSIFIER_WIDTH / geometry.grid**geometry.ndim
+        limits = [op.most_pixels for part, params in self.params.items() for op in part.ops(geometry, params)]
+        return self.pixels or int(min(PIECE_VALUES / (features + rest), *limits))
 
     def tiles(self, space: tuple[int, ...]) -> list[Tile]:
+        """The pieces of a padded image of this size."""
+        geometry, pixels = self.architecture.geometry, self._most_pixels(self.widest or 0)
         # Counting the features takes a second, which an image that fits at any rate is spared.
-        if not self._widest or math.prod(space) > (pixels := self._most_pixels(self._widest)):
-            features = sum(block.values.size for blocks in self._cell.values() for block in blocks)
-            pixels = self._most_pixels(features / math.prod(self.geometry.strides(self.geometry.coarsest)))
-        return tiles(space, self.geometry, self._halo, pixels)
-
-    @cached_property
-    def _halo(self) -> float:
-        parts = [
-            *zip(self.architecture.features, self.params, strict=True),
-            (self.architecture.stencil, None),
-        ]
-        return max([0, *(halo for part, own in parts for halo in halos(part, self.geometry, own).values())])
-
-
-@jax.jit
-def _halved(arrays: list[Array]) -> list[Array]:
-    return [array.astype(jnp.float16) for array in arrays]
+        if not self.widest or (math.prod(space) > pixels and not self.architecture.stencil.single_pass):
+            features = sum(own.values.size for maps in self._cell.values() for own in maps)
+            pixels = self._most_pixels(features / math.prod(geometry.strides(geometry.coarsest)))
+        margins = [halo for part, own in self.params.items() for halo in halos(part, geometry, own).values()]
+        return tiles(space, geometry, max(margins, default=0), pixels)

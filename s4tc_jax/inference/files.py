@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from s4tc_jax.cascade import Model
-from s4tc_jax.data.dataset import Input, input_of
+from s4tc_jax.data.dataset import input_of
 from s4tc_jax.errors import InputError
-from s4tc_jax.inference.labelling import Labeller, doubt_of, labels_of
+from s4tc_jax.inference.labelling import Labeller
 from s4tc_jax.io import pictures
 from s4tc_jax.io.areas import area_rows
 from s4tc_jax.io.folders import stem
@@ -91,24 +91,16 @@ class FileLabeller:
         for index, part in image.slices(self._geometry.ndim if self._geometry.ndim > 1 else labels.ndim):
             if part.valid is None or part.valid.any():
                 source = input_of(part, None if given is None else given[index])
-                labels[index], doubt[index] = self._label(
-                    source, None if posterior is None else posterior[index]
+                found = self._labeller(
+                    source, False, ["entropy"], None if posterior is None else posterior[index]
                 )
+                labels[index], doubt[index] = found.labels, found.doubt(...)
             place = " ".join(str(i) for i in index if isinstance(i, int))
             areas += area_rows(labels[index], self._coding, part, place) if self._measure else ()
         if posterior is not None and image.valid is not None:
             posterior[~image.valid] = 0
         self.areas += areas
         return labels, doubt
-
-    def _label(self, source: Input, posterior: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """Class numbers and doubt `(*space,)`. Fills `posterior` `(*space, classes)`, if there is one."""
-        state = self._labeller(source)
-        if posterior is not None:
-            for rows, slab in state.posterior():
-                posterior[rows] = slab
-        labels = labels_of(state)
-        return labels if source.valid is None else np.where(source.valid, labels, -1), doubt_of(state)
 
     def _read_given(self, image: Image) -> np.ndarray | None:
         if self._given is None:

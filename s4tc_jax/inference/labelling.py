@@ -1,53 +1,208 @@
 """Labels new images of any size with a trained model."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, ArrayLike
 
-from s4tc_jax.cascade import Model
+from s4tc_jax.cascade import Model, Stage, calibrated, given_posterior, run_stages
+from s4tc_jax.data.arrays import array_input, given_array
 from s4tc_jax.data.dataset import Input
-from s4tc_jax.inference.extractor import FeatureExtractor
-from s4tc_jax.inference.image_state import ImageState
+from s4tc_jax.data.orientation import reoriented
+from s4tc_jax.inference.extractor import SEEN, FeatureExtractor
+from s4tc_jax.inference.image_state import advance, begin, fetch
+from s4tc_jax.inference.preprocessing import Preprocessed, preprocess
 from s4tc_jax.inference.store import ArrayStore
+from s4tc_jax.inference.tiles import Tile, tiles, widened
+from s4tc_jax.io.masks import encode
+from s4tc_jax.io.model_file import coding_of
+from s4tc_jax.scalespace.geometry import Geometry
+from s4tc_jax.scalespace.pyramid import upsample, upsample_axis
+
+TILE_PIXELS = 2**20  # for a model that runs all its stages on one tile
+Piece = tuple[int, Tile, Array, Array]  # a stage's number, a tile, and its window's raw posterior and image
+
+
+class Labelling(NamedTuple):
+    """What a model says of an input, on the input's own pixels. Each array is `(*space,)`."""
+
+    stages: list[np.ndarray]  # class numbers of the stages that were asked for, and −1 for nodata
+    measures: dict[str, np.ndarray]  # the last stage's "confidence" or "entropy", from 0 to 1
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The last stage's class numbers."""
+        return self.stages[-1]
+
+    def doubt(self, index: Any) -> np.ndarray:
+        """The entropy at an index, from 0 at its surest pixel to 255 for an even posterior."""
+        entropy = self.measures["entropy"][index]
+        least = min(float(entropy.min()), 1 - 1e-3)  # a raw ECOC posterior is never sure
+        return ((entropy - np.float32(least)) * np.float32(255 / (1 - least))).clip(0, 255).astype(np.uint8)
+
+
+@jax.jit(static_argnums=0)
+def _posterior(geometry: Geometry, weights: Stage, raw: Array, image: Array) -> Array:
+    output = calibrated(geometry, weights, raw, image)
+    return upsample(output.values, geometry, output.level, 1)
+
+
+def _surprise(share: Any, classes: int) -> Any:
+    xp = share.__array_namespace__()
+    return share * xp.log(xp.maximum(share, 1e-12)) / -math.log(classes)
+
+
+@jax.jit(static_argnums=(0, 4))
+def _summary(
+    geometry: Geometry, weights: Stage, raw: Array, image: Array, names: tuple[str, ...]
+) -> list[Array]:
+    """`_posterior`'s most probable class and its measures, found a class at a time."""
+    output = calibrated(geometry, weights, raw, image)
+    planes = jnp.moveaxis(upsample(output.values, geometry, output.level, 1, first_axis=1), -1, 0)
+    ratio = geometry.strides(output.level)[0]
+
+    def challenge(label: Array, best: tuple[Array, ...]) -> tuple[Array, ...]:
+        plane = upsample_axis(planes[label], 0, ratio)
+        winner = jnp.where(plane > best[1], label.astype(jnp.int16), best[0])
+        return winner, jnp.maximum(plane, best[1]), best[2] + _surprise(plane, geometry.classes)
+
+    nothing = jnp.zeros_like(upsample_axis(planes[0], 0, ratio))
+    labels, confidence, entropy = jax.lax.fori_loop(
+        0, len(planes), challenge, (nothing.astype("i2"), nothing, nothing)
+    )
+    return [labels, *({"confidence": confidence, "entropy": entropy}[name].astype("f2") for name in names)]
+
+
+@jax.jit(static_argnums=2)
+def _last_stages(model: Model, image: Array, count: int) -> list[Array]:
+    return run_stages(model, image)[-count:]
 
 
 class Labeller:
+    """Labels inputs with one model. `cache` and `pixels` are as for a `FeatureExtractor`."""
+
     def __init__(self, model: Model, cache: Path | None = None, pixels: int | None = None) -> None:
+        architecture, geometry, stencil = (
+            model.architecture,
+            model.architecture.geometry,
+            model.architecture.stencil,
+        )
+        params: dict[Any, Any] = dict(zip(architecture.features, model.features, strict=True))
+        params[stencil] = model.stages[-1].context
         widest = sum(len(stage.mean) for stage in model.stages[:2])
-        self.model, self._reader = (
-            model,
-            FeatureExtractor(model.architecture, model.features, cache, pixels, widest),
+        self.model, self._extractor = model, FeatureExtractor(architecture, params, cache, pixels, widest)
+        ops = {part: part.ops(geometry, own) for part, own in params.items()}
+        reach = {part: max((op.reach for op in own), default=0) for part, own in ops.items()}
+        self._halo = SEEN * (reach.pop(stencil) * (len(model.stages) - 1) + max(reach.values()))
+        self._pixels = pixels or int(
+            min(TILE_PIXELS, *(op.most_pixels for own in ops.values() for op in own))
         )
 
-    def stages(self, source: Input) -> Iterator[ImageState]:
-        """The same canvas after each stage."""
-        canvas = ImageState(self._reader, source, ArrayStore(), keep=True)
-        for stage in self.model.stages:
-            canvas.advance(stage)
-            yield canvas
+    def _stage_by_stage(self, source: Preprocessed, count: int) -> Iterator[Piece]:
+        geometry, store = self.model.architecture.geometry, ArrayStore(2**29)
+        image = begin(self._extractor, source, store, keep=True)
+        for number, weights in enumerate(self.model.stages, -len(self.model.stages)):
+            (image,) = advance(self._extractor, [image], [weights], store)
+            for tile in image.tiles if number >= -count else ():
+                raw, values = (
+                    fetch(geometry, own, tile.window).values for own in (image.state.posterior, image.image)
+                )
+                yield number, tile, raw, values
 
-    def __call__(self, source: Input) -> ImageState:
-        *_, canvas = self.stages(source)
-        return canvas
+    def _tile_by_tile(self, source: Preprocessed, count: int) -> Iterator[Piece]:
+        geometry, space = self.model.architecture.geometry, source.frame.padded
+        for tile in tiles(space, geometry, self._halo, self._pixels):
+            tile = Tile(widened(tile, space, geometry, self._halo).window, tile.owned)
+            image = jax.device_put(source.read(tile.window))
+            for number, raw in enumerate(_last_stages(self.model, image, count), -count):
+                yield number, tile, raw, image
+
+    def __call__(
+        self,
+        source: Input,
+        every_stage: bool = False,
+        measures: Collection[str] = (),
+        posterior: np.ndarray | None = None,
+    ) -> Labelling:
+        """Labels an input. `posterior` is an array `(*space, classes)` to fill, such as a mapped file."""
+        architecture, geometry = self.model.architecture, self.model.architecture.geometry
+        prepared, space = preprocess(architecture, source), source.values.shape[:-1]
+        frame, count = prepared.frame, len(self.model.stages) if every_stage else 1
+        stages, measured = (
+            [np.empty(space, "i2") for _ in range(count)],
+            {name: np.empty(space, "f2") for name in measures},
+        )
+        turned = partial(reoriented, own=source.orientation, target=architecture.orientation)
+        single_pass = architecture.stencil.single_pass and self._halo < math.inf
+        for number, tile, raw, image in (self._tile_by_tile if single_pass else self._stage_by_stage)(
+            prepared, count
+        ):
+            names, shares = (tuple(measures), posterior) if number == -1 else ((), None)
+            arguments = (geometry, self.model.stages[number], raw, image)
+            if shares is None and frame.working == frame.space:
+                boxes, found = zip(
+                    *(frame.restore(own, tile) for own in jax.device_get(_summary(*arguments, names))),
+                    strict=True,
+                )
+                box = boxes[0]
+            else:  # classes cannot be interpolated
+                box, values = frame.restore(jax.device_get(_posterior(*arguments)), tile)
+                found = (values.argmax(-1), *(_measure(name, values) for name in names))
+                if shares is not None:
+                    turned(shares)[box] = values
+            for array, own in zip([stages[number], *map(measured.get, names)], found, strict=True):
+                turned(array)[box] = own  # type: ignore[arg-type]
+        for labels in stages if source.valid is not None else ():
+            labels[~source.valid] = -1  # type: ignore[operator]
+        return Labelling(stages, measured)
+
+    def posterior(self, source: Input) -> np.ndarray:
+        """The last stage's posterior, `(*space, classes)`."""
+        posterior = np.empty(
+            (*source.values.shape[:-1], self.model.architecture.geometry.classes), np.float32
+        )
+        self(source, posterior=posterior)
+        return posterior
 
 
-def labels_of(canvas: ImageState) -> np.ndarray:
-    labels = np.empty(canvas.space, np.int16)
-    for rows, (classes, _) in canvas.decisions():
-        labels[rows] = classes
-    return labels
+def _measure(name: str, posterior: np.ndarray) -> np.ndarray:
+    return posterior.max(-1) if name == "confidence" else _surprise(posterior, posterior.shape[-1]).sum(-1)
 
 
-def doubt_of(canvas: ImageState) -> np.ndarray:
-    """The entropy, from 0 at the surest pixel to 255 for an even posterior. A raw ECOC one is never sure."""
-    sureness = np.empty(canvas.space, np.float16)
-    for rows, posterior in canvas.posterior():
-        entropy = -np.einsum("...c,...c", posterior, np.log(np.maximum(posterior, 1e-12)))
-        sureness[rows] = (1 - entropy / np.log(posterior.shape[-1])).clip(0, 1)
-    sureness /= max(sureness.max(), np.float16(1e-4))
-    return np.invert((255 * sureness).astype(np.uint8))
+def model_input(model: Model, image: Any, given: Any = None, **more: Any) -> Input:
+    """An array `(*space,)` or `(*space, channels)` as a model's input."""
+    source = array_input("image", image, model.architecture.geometry.ndim, **more)
+    return (
+        source if given is None else source._replace(given=given_posterior(model, given_array(given, source)))
+    )
 
 
-def posterior_of(canvas: ImageState) -> np.ndarray:
-    return np.concatenate([slab for _, slab in canvas.posterior()])
+def label(
+    model: Model,
+    image: ArrayLike,
+    given: ArrayLike | None = None,
+    *,
+    spacing: Sequence[float] | None = None,
+    orientation: str | None = None,
+) -> np.ndarray:
+    """The mask that `s4tc predict` writes: `(*space,)` in the training masks' values, or their colours.
+
+    The image is `(*space,)` or `(*space, channels)`, and may be a mapped file; a large one goes in pieces.
+    `given` is as for `predict`. With a `spacing` in mm, or an `orientation` in nibabel's codes such as "LPS",
+    the image is brought to the training files', and the mask back to its own pixels. The masked pixels of a
+    NumPy masked array are nodata. A 2-D model labels a stack slice by slice.
+    """
+    geometry, shape = model.architecture.geometry, np.shape(image)
+    if geometry.ndim == 2 and (
+        len(shape) == 4 or (len(shape) == 3 and geometry.channels == 1 and shape[-1] > 4)
+    ):
+        pairs: Any = zip(image, [None] * shape[0] if given is None else given, strict=True)  # type: ignore[arg-type]
+        return np.stack([label(model, *pair, spacing=spacing and spacing[-2:]) for pair in pairs])
+    source = model_input(model, image, given, spacing=spacing, orientation=orientation)
+    return encode(Labeller(model)(source).labels, coding_of(model))

@@ -1,90 +1,129 @@
-"""From a file's values to what the cascade reads: the model's channels, spacing and range, with margins."""
+"""From a file's values to the cascade's: the model's orientation, spacing and range, with margins."""
 
-from typing import Any
+import logging
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from s4tc_jax.cascade import Architecture, check_shapes
-from s4tc_jax.data.dataset import Example, Input
+from s4tc_jax.data.dataset import Input
+from s4tc_jax.data.orientation import reoriented_input
 from s4tc_jax.errors import InputError
-from s4tc_jax.intensity import thinning
+from s4tc_jax.inference.tiles import Box, Tile
 from s4tc_jax.io.images import true_channels
 from s4tc_jax.scalespace.gaussian import reflected
 
-SLAB = 2**22  # values handled at once
 SAME_SPACING = 0.1  # voxels whose sides differ from the model's by less than this share are taken as they are
 
 
-def slabs(shape: tuple[int, ...]) -> list[slice]:
-    rows = max(1, SLAB * shape[0] // int(np.prod(shape)))
-    return [slice(start, min(start + rows, shape[0])) for start in range(0, shape[0], rows)]
+class Frame(NamedTuple):
+    """Where an image's own pixels lie in the array that the cascade works on."""
+
+    space: tuple[int, ...]  # the image's size, in the model's orientation
+    working: tuple[int, ...]  # its size at the model's spacing
+    corner: tuple[int, ...]  # where it starts, after the margins
+    padded: tuple[int, ...]
+
+    def locate(self, pixels: np.ndarray) -> np.ndarray:
+        """The working pixels `(n, ndim)` that hold the image's pixels `(n, ndim)`."""
+        return ((pixels + 0.5) * self.working / self.space).astype(int) + self.corner
+
+    def positions(self, box: Box) -> list[np.ndarray]:
+        """Along each axis, where a box of working pixels lies in the image. Margins reflect it."""
+        sides = zip(box, self.corner, self.space, self.working, strict=True)
+        return [_rescaled(reflected(np.r_[side] - start, n), n, own) for side, start, own, n in sides]
+
+    def restore(self, values: np.ndarray, tile: Tile) -> tuple[Box, np.ndarray]:
+        """The box of the image that a tile owns, and there the `(*window, channels)` values of its window."""
+        box, positions = [], []
+        for window, owned, start, own, n in zip(*tile, self.corner, self.space, self.working, strict=True):
+            ends = np.ceil((np.array([owned.start, owned.stop]) - start) * own / n - 0.5).clip(0, own)
+            box.append(slice(*ends.astype(int).tolist()))
+            position = _rescaled(np.r_[box[-1]], own, n) + start - window.start
+            positions.append(position.clip(0, window.stop - window.start - 1))
+        return tuple(box), resampled(values, positions)
 
 
-def checked(architecture: Architecture, source: Input) -> Input:
-    """Refuses what the model would label wrongly."""
-    values = source.values
-    if architecture.geometry.channels == 1 == true_channels(values):
-        values = values[..., :1]
-    try:
-        check_shapes(
-            architecture.geometry, values.shape, None if source.given is None else source.given.shape
-        )
-        architecture.intensity.check(float(values.min()), float(values.max()))
-    except InputError as error:
-        raise InputError(f"{source.name}: {error}") from None
-    return source._replace(values=values)
+class Preprocessed(NamedTuple):
+    """An input that is ready to be read a box at a time, so that no copy of a large one is made."""
+
+    source: Input
+    frame: Frame
+    black: np.ndarray
+    span: np.ndarray
+
+    def read(self, box: Box) -> np.ndarray:
+        """The float32 `(*box, channels)` normalised image and any given posterior, in a box of the frame."""
+        positions, source = self.frame.positions(box), self.source
+        values = resampled(source.values, positions)
+        exact = values.dtype.itemsize <= 2 or values.dtype == np.float32  # else an offset could cost digits
+        black, span = (own.astype(np.float32 if exact else float) for own in (self.black, self.span))
+        values = ((values - black) / span).astype(np.float32, copy=False)
+        if source.valid is not None:
+            values[resampled(source.valid, positions) < 0.999] = 0.5
+        if source.given is None:
+            return values
+        return np.concatenate([values, resampled(source.given, positions)], -1, dtype=np.float32)
 
 
-def working_space(architecture: Architecture, source: Input) -> tuple[int, ...]:
-    """The size that the input has at the model's spacing."""
+def _rescaled(index: np.ndarray, size: int, length: int) -> np.ndarray:
+    """Where some of `size` pixels lie on an axis of `length` pixels that spans the same distance."""
+    return index if length == size else np.clip((index + 0.5) * length / size - 0.5, 0, length - 1)
+
+
+def resampled(values: Any, positions: list[np.ndarray]) -> np.ndarray:
+    """`(*space, ...)` at these positions along each space axis. Fractional ones interpolate linearly."""
+    spans = [
+        slice(int(own.min()), int(np.ceil(own.max())) + 1) if len(own) else slice(0, 0) for own in positions
+    ]
+    values = values[tuple(spans)]
+    for axis, (position, span) in enumerate(zip(positions, spans, strict=True)):
+        position = position - span.start
+        if position.dtype.kind == "f":
+            low, high = np.floor(position).astype(int), np.ceil(position).astype(int)
+            share = (position - low).astype(np.float32).reshape(-1, *[1] * (values.ndim - axis - 1))
+            values = (1 - share) * values.take(low, axis) + share * values.take(high, axis)
+        elif not np.array_equal(position, np.arange(values.shape[axis])):
+            values = values.take(position, axis)
+    return values
+
+
+def _working_space(architecture: Architecture, source: Input) -> tuple[int, ...]:
     space = source.values.shape[:-1]
     if source.spacing is None or architecture.spacing is None:
         return space
     zoom = np.divide(source.spacing, architecture.spacing)
     if not 1 / 10 <= zoom.min() <= zoom.max() <= 10:
         raise InputError(
-            f"{source.name}: its spacing of {source.spacing} mm is far from the model's "
-            f"{architecture.spacing}; correct the file's metadata, or save it without any"
+            f"its spacing of {source.spacing} mm is far from the model's {architecture.spacing}; "
+            "correct the file's metadata, or save it without any"
         )
     return tuple(
         n if abs(z - 1) < SAME_SPACING else max(1, round(n * z)) for n, z in zip(space, zoom, strict=True)
     )
 
 
-def source_positions(index: np.ndarray, length: int, size: int) -> np.ndarray:
-    """Where some of `size` pixels lie on an axis of `length` pixels that spans the same distance."""
-    return index if length == size else np.clip((index + 0.5) * length / size - 0.5, 0, length - 1)
-
-
-def resampled(values: np.ndarray, positions: list[np.ndarray]) -> np.ndarray:
-    """The values at these positions along each space axis, interpolated linearly."""
-    for axis, position in enumerate(positions):
-        before: tuple[Any, ...] = (slice(None),) * axis
-        if position.dtype.kind == "i":
-            values = values[(*before, position)]
-            continue
-        low, high = np.floor(position).astype(int), np.ceil(position).astype(int)
-        share = (position - low).astype(np.float32).reshape(-1, *[1] * (values.ndim - axis - 1))
-        values = (1 - share) * values[(*before, low)] + share * values[(*before, high)]
-    return values
-
-
-def normalise_into(
-    out: np.ndarray, architecture: Architecture, source: Input, space: tuple[int, ...]
-) -> None:
-    """Fills the padded array a slab at a time."""
-    black, span = architecture.intensity.black_and_range(source.values)
-    sides = zip(source.values.shape, space, architecture.geometry.padding(space), strict=False)
-    first, *rest = (source_positions(reflected(np.arange(-a, n + b), n), own, n) for own, n, (a, b) in sides)
-    for rows in slabs(out.shape):
-        at = [first[rows], *rest]
-        out[rows, ..., : len(black)] = (resampled(source.values, at) - black) / span
-        if source.given is not None:
-            out[rows, ..., len(black) :] = resampled(source.given, at)
-
-
-def normalised(architecture: Architecture, example: Example) -> tuple[np.ndarray, np.ndarray]:
-    """An image and its labels for feature sets to learn from: no margins, and a huge image thinned."""
-    values = checked(architecture, example.input()).values
-    black, span = architecture.intensity.black_and_range(values)
-    return ((values[thinning(values)] - black) / span).astype(np.float32), example.labels()[thinning(values)]
+def preprocess(architecture: Architecture, source: Input) -> Preprocessed:
+    """Brings an input to the model's channels, orientation, spacing and intensity, or refuses it."""
+    geometry, intensity = architecture.geometry, architecture.intensity
+    if source.orientation and not architecture.orientation:
+        logging.getLogger(__name__).warning(
+            "%s: the model recorded no orientation, so voxels are read in stored order (%s), which must be "
+            "that of its training files",
+            source.name,
+            source.orientation,
+        )
+    source = reoriented_input(source, architecture.orientation)
+    if geometry.channels == 1 == true_channels(source.values):
+        source = source._replace(values=source.values[..., :1])
+    try:
+        check_shapes(geometry, source.values.shape, None if source.given is None else source.given.shape)
+        intensity.check(source.values, source.valid)
+        working = _working_space(architecture, source)
+    except InputError as error:
+        raise InputError(f"{source.name}: {error}") from None
+    corner, after = zip(*geometry.padding(working), strict=True)
+    frame = Frame(
+        source.values.shape[:-1], working, corner, tuple(map(sum, zip(corner, working, after, strict=True)))
+    )
+    return Preprocessed(source, frame, *intensity.scaling(source.values, source.valid))

@@ -10,17 +10,26 @@ Box = tuple[slice, ...]
 
 
 class Tile(NamedTuple):
+    """A piece of an image."""
+
     window: Box  # pixels that are classified
     owned: Box  # those that this tile answers for; the coarse cell around them serves interpolation
 
     @property
     def inner(self) -> Box:
+        """The owned pixels, counted from the window's corner."""
         pairs = zip(self.owned, self.window, strict=True)
         return tuple(slice(own.start - window.start, own.stop - window.start) for own, window in pairs)
 
 
+def whole(space: tuple[int, ...]) -> Box:
+    """The box that covers an array of this size."""
+    return tuple(slice(0, size) for size in space)
+
+
 def cells(box: Box, geometry: Geometry, level: int) -> Box:
-    return tuple(slice(b.start // s, b.stop // s) for b, s in zip(box, geometry.strides(level), strict=True))
+    """The cells of a level that a box of pixels covers. The empty box stands for all."""
+    return tuple(slice(b.start // s, b.stop // s) for b, s in zip(box, geometry.strides(level), strict=False))
 
 
 def tiles(space: tuple[int, ...], geometry: Geometry, halo: float, pixels: int) -> list[Tile]:

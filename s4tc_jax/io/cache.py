@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from s4tc_jax.io.atomic import atomic
 
 
 def digest(arrays: Iterable[np.ndarray], text: str = "") -> str:
+    """A hash of some arrays' shapes, types and values, and of a text."""
     total = hashlib.sha256(text.encode())
     for array in arrays:
         total.update(f"{array.shape}{array.dtype}".encode())
@@ -23,10 +24,14 @@ def digest(arrays: Iterable[np.ndarray], text: str = "") -> str:
 
 
 def remembered(folder: Path, key: str, compute: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
+    """The arrays that `compute` gives, read from the folder if they were computed under this key before."""
     path = folder / f"{key}.safetensors"
     if path.exists():
         return [array for _, array in sorted(load_file(path).items())]
     arrays = compute()
     with atomic(path) as temporary:
-        save_file({f"{i:04}": np.ascontiguousarray(array) for i, array in enumerate(arrays)}, temporary)
+        # safetensors' own writer would make the file private to its owner.
+        temporary.write_bytes(
+            save({f"{i:04}": np.ascontiguousarray(array) for i, array in enumerate(arrays)})
+        )
     return arrays

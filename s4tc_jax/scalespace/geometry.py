@@ -7,6 +7,8 @@ axis, and so on; an axis with long pixels is thinned later than the others.
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from s4tc_jax.errors import InputError
 
 GRIDS = (1, 2, 4, 8, 16)
@@ -14,11 +16,18 @@ GRIDS = (1, 2, 4, 8, 16)
 
 @dataclass(frozen=True)
 class Geometry:
-    aspect: tuple[float, ...]  # a pixel's length along each space axis; the shortest is 1
-    channels: int  # of the image
+    """The shape of a model's data.
+
+    `aspect` is a pixel's length along each space axis, the shortest being 1. `channels` are the image's, and
+    `given` those of another model's posterior, which follow them. `grid` is the level of the posterior.
+    """
+
+    aspect: tuple[float, ...]
+    channels: int
     classes: int
-    grid: int = 1  # the level that holds the posterior
-    given: int = 0  # channels of another model's posterior, which follow the image's
+    grid: int = 1
+    given: int = 0
+    margins_count: bool = False  # models of formats 1 and 2 measure position across the padded image
 
     def __post_init__(self) -> None:
         if self.grid not in GRIDS:
@@ -26,6 +35,7 @@ class Geometry:
 
     @property
     def ndim(self) -> int:
+        """The number of space axes."""
         return len(self.aspect)
 
     @property
@@ -34,6 +44,7 @@ class Geometry:
         return max(self.grid, 4 if self.ndim == 3 else 16)
 
     def strides(self, level: int) -> tuple[int, ...]:
+        """The pixels that a cell of this level spans along each axis."""
         return tuple(2 ** max(0, round(math.log2(level / length))) for length in self.aspect)
 
     def level_for(self, sigma: float) -> int:
@@ -41,6 +52,7 @@ class Geometry:
         return min(max(self.grid, 2 ** max(0, math.floor(math.log2(sigma / 2)))), self.coarsest)
 
     def in_cells(self, distance: float, level: int) -> tuple[float, ...]:
+        """A distance in the shortest pixel sides, as cells of a level along each axis."""
         return tuple(distance / (a * s) for a, s in zip(self.aspect, self.strides(level), strict=True))
 
     def padding(self, space: tuple[int, ...]) -> list[tuple[int, int]]:
@@ -51,7 +63,16 @@ class Geometry:
             margins.append((extra // 2, extra - extra // 2))
         return margins
 
+    def position(self, space: tuple[int, ...]) -> np.ndarray:
+        """Where the coarsest cells of a padded image lie, as `(*cells, ndim)` from 0 to 1 across `space`."""
+        sides = zip(space, self.padding(space), self.strides(self.coarsest), strict=True)
+        if self.margins_count:
+            sides = [(n + a + b, (0, 0), stride) for n, (a, b), stride in sides]  # type: ignore[assignment]
+        axes = [(np.arange(stride / 2 - a, n + b, stride) / n).clip(0, 1) for n, (a, b), stride in sides]
+        return np.stack(np.meshgrid(*axes, indexing="ij"), -1, dtype=np.float32)
+
     def require_photo(self, what: str, channels: tuple[int, ...] = (3,)) -> None:
+        """Refuses data that is not 2-D with one of these numbers of channels."""
         if self.ndim != 2 or self.channels not in channels:
             raise InputError(
                 f"{what} features need 2-D colour images, but the data is {self.ndim}-D with "

@@ -12,7 +12,10 @@ from s4tc_jax.scalespace.gaussian import reflected
 def at_offsets(
     field: Float[Array, "*space channels"], offsets: Float[np.ndarray, "n ndim"]
 ) -> Float[Array, "*space n channels"]:
-    """Interpolates linearly between cells; borders reflect."""
+    """`(*space, channels)` read at `(n, ndim)` offsets in cells, as `(*space, n, channels)`.
+
+    It interpolates linearly between cells, and borders reflect.
+    """
     space, low = field.shape[:-1], np.floor(offsets).astype(int)
     total = jnp.zeros((), field.dtype)
     for corner in itertools.product((0, 1), repeat=len(space)):

@@ -4,24 +4,27 @@ from functools import reduce
 
 import jax
 import jax.numpy as jnp
-from jax.lax import optimization_barrier as barrier
 from jaxtyping import Array, Float
+
+from s4tc_jax.scalespace.backend import barrier, on_cpu
 
 FEW = 4
 
 
 def planes(field: Float[Array, "*space channels"]) -> Float[Array, "channels *space 1"]:
+    """From `(*space, channels)` to a batch `(channels, *space, 1)`."""
     return jnp.moveaxis(field, -1, 0)[..., None]
 
 
 def interleaved(maps: list[Float[Array, "_ *space 1"]]) -> Float[Array, "*space channels"]:
-    """The inverse of `planes`, for several stacks of them."""
+    """The inverse of `planes`, for several `(n, *space, 1)` stacks of them."""
     stack = barrier(jnp.concatenate(barrier(maps)))
     return stack.reshape(len(stack), -1).T.reshape(*stack.shape[1:-1], -1)
 
 
 def softmax(logits: Float[Array, "*space classes"]) -> Float[Array, "*space classes"]:
-    if logits.shape[-1] > FEW:
+    """Over the last axis of `(*space, classes)`."""
+    if logits.shape[-1] > FEW or not on_cpu():
         return jax.nn.softmax(logits)
     logits = barrier(logits)
     powers = barrier(jnp.exp(logits - reduce(jnp.maximum, jnp.unstack(logits, axis=-1))[..., None]))

@@ -1,17 +1,18 @@
-"""Blocks of features, each on the coarsest level that carries it, and moves between levels."""
+"""Maps of features, each on the coarsest level that carries it, and moves between levels."""
 
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.lax import optimization_barrier as barrier
 from jaxtyping import Array, Float, Int
 
+from s4tc_jax.scalespace.backend import barrier, on_cpu
 from s4tc_jax.scalespace.geometry import Geometry
 
 Params = dict[str, Array]
@@ -20,18 +21,26 @@ Params = dict[str, Array]
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class FeatureMap:
+    """`values` is `(*cells, features)`, on a level of the pyramid."""
+
     values: Float[Array, "*cells features"]
     level: int = field(metadata={"static": True})
 
 
 class FeatureOp(NamedTuple):
-    """A recipe for one block."""
+    """A recipe for one feature map.
 
-    apply: Callable[[Array], Array]  # takes the field, averaged down to `reads`
+    `apply` takes the part's field `(*cells, channels)`, averaged down to the level `reads`, and returns
+    `(*cells, features)` on `level`. `reach` is how far it looks, in pixels: 4σ for a Gaussian, and 4/3 of the
+    extent for a filter with sharp ends. A reach of infinity marks an op that reads no field, but each
+    coarsest cell's position `(*cells, ndim)`, from 0 to 1 across the image.
+    """
+
+    apply: Callable[[Array], Array]
     reads: int
-    level: int  # of the result
-    reach: float  # pixels: 4σ for a Gaussian, and 4/3 of the extent for a filter with sharp ends
-    most_pixels: float = math.inf  # in one piece
+    level: int
+    reach: float
+    most_pixels: float = math.inf  # in one piece of an image
 
 
 def _ratios(geometry: Geometry, fine: int, coarse: int) -> list[int]:
@@ -39,11 +48,11 @@ def _ratios(geometry: Geometry, fine: int, coarse: int) -> list[int]:
 
 
 def downsample(values: Any, geometry: Geometry, fine: int, coarse: int) -> Array:
-    """Averages down to a coarser level."""
+    """Averages `(*cells, channels)` down to a coarser level. A NumPy array stays one."""
     for axis, ratio in enumerate(_ratios(geometry, fine, coarse)):
         if ratio > 1:
             groups = values.reshape(*values.shape[:axis], -1, ratio, *values.shape[axis + 1 :])
-            if isinstance(values, np.ndarray):
+            if isinstance(values, np.ndarray) or not on_cpu():
                 values = groups.mean(axis + 1)
             else:  # XLA adds slices several times faster than it reduces a short axis
                 parts = jnp.unstack(barrier(groups), axis=axis + 1)
@@ -74,43 +83,66 @@ def upsample_axis(values: Array, axis: int, ratio: int, margins: bool = False) -
 
 
 def upsample(values: Array, geometry: Geometry, coarse: int, fine: int, first_axis: int = 0) -> Array:
-    """Interpolates up to a finer level."""
+    """Interpolates `(*cells, channels)` linearly to a finer level, from `first_axis` on."""
     for axis, ratio in reversed(list(enumerate(_ratios(geometry, fine, coarse)))[first_axis:]):
         values = upsample_axis(values, axis, ratio)
     return values
 
 
-def run(ops: Iterable[FeatureOp], values: Array, geometry: Geometry, level: int) -> list[FeatureMap]:
-    """Applies probes to a field that lies on `level`."""
-    ops, levels = list(ops), {level: values}
-    while max(levels) < max((op.reads for op in ops), default=0):
-        finer = max(levels)
+def apply_ops(
+    ops: Sequence[FeatureOp], source: FeatureMap, geometry: Geometry, position: Array | None = None
+) -> list[FeatureMap]:
+    """Each op's map of a field. `position` is `(*coarsest cells, ndim)`, for the ops that read it."""
+    levels = {source.level: source.values}
+    while (finer := max(levels)) < max((op.reads for op in ops), default=0):
         levels[2 * finer] = downsample(levels[finer], geometry, finer, 2 * finer)
-    return [FeatureMap(op.apply(levels[op.reads]), op.level) for op in ops]
+    fields: list[Any] = [position if op.reach == math.inf else levels[op.reads] for op in ops]
+    return [FeatureMap(op.apply(field), op.level) for op, field in zip(ops, fields, strict=True)]
+
+
+def _taps(geometry: Geometry, level: int, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each pixel of a cell, the steps to the cells that it reads and their weights, as (pixels, taps)."""
+    steps = [level >> i for i in range(level.bit_length()) if level >> i >= geometry.grid] + [1]
+    weights = np.eye(3)
+    for coarse, fine in itertools.pairwise(steps):
+        ratio, cells = _ratios(geometry, fine, coarse)[axis], np.arange(len(weights))
+        position = (np.arange(len(weights) * ratio) + 0.5) / ratio - 0.5
+        weights = np.stack([np.interp(position, cells, column) for column in weights.T], 1)
+    middle = np.split(weights, 3)[1].astype(np.float32)
+    used = np.argsort(-middle, 1)[:, : np.count_nonzero(middle, 1).max()]
+    return used.astype(np.int32) - 1, np.take_along_axis(middle, used, 1)
 
 
 def sample(
-    blocks: Sequence[FeatureMap], geometry: Geometry, pixels: Int[Array, "n ndim"]
+    maps: Sequence[FeatureMap], geometry: Geometry, pixels: Int[Array, "n ndim"]
 ) -> Float[Array, "n features"]:
-    """The features at some pixels, interpolated from each block's cells."""
+    """The `(n, features)` at `(n, ndim)` pixels.
+
+    They are interpolated as a classifier sees them in a whole image: an octave at a time to the grid.
+    """
     columns = []
-    for block in blocks:
-        strides, last = np.array([geometry.strides(block.level)]), np.array([block.values.shape[:-1]]) - 1
-        position = jnp.clip(
-            (pixels.astype(jnp.float32) + 0.5) / np.float32(strides) - 0.5, 0, np.float32(last)
-        )
-        corners = np.array(list(itertools.product(*[(0, 1) if n > 1 else (0,) for n in strides[0]])), "f4")
-        cells = jnp.floor(position)[None] + corners[:, None]
-        weights = (1 - abs(cells - position[None])).prod(-1, keepdims=True)
-        values = block.values.at[tuple(jnp.unstack(cells.astype(jnp.int32), axis=-1))].get(mode="clip")
-        columns.append(sum(jnp.unstack(weights * values.astype(jnp.float32))))
+    for own in maps:
+        cells, weights = [], []
+        for axis, stride in enumerate(geometry.strides(own.level)):
+            cell, within = jnp.divmod(pixels[:, axis], stride)
+            steps, shares = (jnp.asarray(table)[within].T for table in _taps(geometry, own.level, axis))
+            cells.append(jnp.clip(cell[None] + steps, 0, own.values.shape[axis] - 1))
+            weights.append(shares)
+        corners = np.array(list(np.ndindex(*map(len, cells)))).T
+        index = tuple(along[taps] for along, taps in zip(cells, corners, strict=True))
+        weight = reduce(jnp.multiply, (along[taps] for along, taps in zip(weights, corners, strict=True)))
+        values = own.values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        columns.append(sum(jnp.unstack(weight[..., None] * values.astype(jnp.float32))))
     return jnp.concatenate(columns, 1)
 
 
 def by_level(
     geometry: Geometry, sigmas: Iterable[float], at: Callable[[Array, tuple[float, ...]], Array]
 ) -> list[FeatureOp]:
-    """A probe for each σ that reads its own level; `at` gets the field and σ in cells along each axis."""
+    """An op for each σ, on the coarsest level that carries it.
+
+    `at` gets the field `(*cells, channels)` and σ in cells along each axis.
+    """
 
     def op(sigma: float) -> FeatureOp:
         level = geometry.level_for(sigma)
@@ -120,4 +152,5 @@ def by_level(
 
 
 def octaves(scales: int) -> list[float]:
+    """σ = 1, 2, 4 … for this many scales."""
     return [math.ldexp(1, scale) for scale in range(scales)]

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from jaxtyping import Array
 
 from s4tc_jax.data.dataset import Example, Input
+from s4tc_jax.data.statistics import class_counts
 from s4tc_jax.inference.preprocessing import resampled
+from s4tc_jax.keys import generator
 from s4tc_jax.training.config import Config
 
 
@@ -29,7 +32,10 @@ def _copy(example: Example, mirrored: bool, zoom: float, anchor: np.ndarray) -> 
     def source() -> Input:
         original = example.input()
         given = None if original.given is None else moved(original.given)
-        return original._replace(values=moved(original.values), given=given)
+        valid = (
+            None if original.valid is None else moved(original.valid[..., None].astype("f4"))[..., 0] > 0.999
+        )
+        return original._replace(values=moved(original.values), given=given, valid=valid)
 
     def labels() -> np.ndarray:
         original = example.labels()
@@ -41,15 +47,15 @@ def _copy(example: Example, mirrored: bool, zoom: float, anchor: np.ndarray) -> 
 
 
 def with_copies(
-    examples: Sequence[Example], counts: np.ndarray, config: Config, random: np.random.Generator
+    key: Array, examples: Sequence[Example], counts: np.ndarray, config: Config
 ) -> tuple[list[Example], np.ndarray]:
-    """Each example followed by its copies, and all their pixels by class."""
-    files, rows = [], []
+    """Each example followed by its copies, and all their pixels as `(files, classes)`."""
+    files, rows, random = [], [], generator(key)
     for example, row in zip(examples, counts, strict=True):
         files.append(example)
         rows.append(row)
         for number in range(config.copies):
             zoom = config.zoom ** random.uniform(-1, 1)
             files.append(_copy(example, number % 2 == 0, zoom, random.random(3)))
-            rows.append(np.bincount(files[-1].labels().ravel() + 1, minlength=len(row) + 1)[1:])
+            rows.append(class_counts(files[-1].labels(), len(row)))
     return files, np.stack(rows)

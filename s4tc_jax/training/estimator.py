@@ -1,107 +1,123 @@
 """A scikit-learn style estimator over lists of arrays."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, Self
 
+import jax
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from s4tc_jax.data.dataset import Dataset, Input, from_arrays
-from s4tc_jax.data.statistics import DatasetStats
-from s4tc_jax.errors import InputError
-from s4tc_jax.inference.image_state import ImageState
-from s4tc_jax.inference.labelling import Labeller, labels_of, posterior_of
-from s4tc_jax.io.masks import coding_of_arrays, decode, encode
-from s4tc_jax.io.model_file import described
-from s4tc_jax.training.config import Config
+from s4tc_jax import checks
+from s4tc_jax.cascade import Model
+from s4tc_jax.data.arrays import listed
+from s4tc_jax.inference.labelling import Labeller, label, model_input
+from s4tc_jax.io import model_file
+from s4tc_jax.training.config import PARTS, Config, Options
 from s4tc_jax.training.train import train
 
-
-def _listed(arrays: Sequence[Any], name: str) -> list[np.ndarray]:
-    if not isinstance(arrays, list | tuple) or not arrays:
-        raise InputError(f"{name} must be a list of arrays, one for each image; for one image pass [array]")
-    return [np.asarray(array) for array in arrays]
+Arrays = Sequence[Any]
 
 
-def _with_channels(image: np.ndarray, ndim: int) -> np.ndarray:
-    image = image.view(np.uint8) if image.dtype == bool else image
-    return image[..., None] if image.ndim == ndim else image
+@dataclass(repr=False, eq=False)
+class Segmenter(BaseEstimator, Options):
+    """`train` and `label` as an estimator. It takes every option of `Config`, and a `seed` for the key.
 
-
-class Segmenter(BaseEstimator):
-    """S⁴TC with the defaults of `data=folder`.
-
-    An image is `(*space,)` or `(*space, channels)`, and its mask whole numbers `(*space,)`. `void` is the
-    mask value of unlabelled pixels; by default 255 among classes from 0. Negative ones are always void.
-    `features`, `context` and `classifier` take settings as in `conf/`. After `fit`, `model_` serves
-    `s4tc_jax.predict` and `s4tc_jax.save`, and `classes_` has the mask value of each posterior channel.
+    An image is `(*space,)` or `(*space, channels)`, and its mask whole numbers `(*space,)`. After `fit`,
+    `model_` and `info_` are what `train` returned, and `classes_` has each channel's mask value.
+    Parts have nested parameters, such as `context__order` and `features__local__scales`.
     """
 
-    def __init__(
-        self,
-        stages: int = Config.stages,
-        grid: int = Config.grid,
-        samples: int | str = Config.samples,
-        prior: float | None = Config.prior,
-        features: dict[str, dict[str, Any]] | None = None,
-        context: dict[str, Any] | None = None,
-        classifier: dict[str, Any] | None = None,
-        void: int | Sequence[int] | None = None,
-        spacing: Sequence[float] | None = None,
-        seed: int = 0,
-    ) -> None:
-        self.stages, self.grid, self.samples, self.prior = stages, grid, samples, prior
-        self.features, self.context, self.classifier = features, context, classifier
-        self.void, self.spacing, self.seed = void, spacing, seed
+    seed: int = 0
 
-    def fit(self, X: Sequence[Any], y: Sequence[Any]) -> Self:
-        images, masks = _listed(X, "X"), _listed(y, "y")
-        if len(images) != len(masks) or not 1 <= masks[0].ndim <= 3:
-            raise InputError("y must have a mask of 1 to 3 axes for each image in X")
-        settings = self.get_params()
-        void, spacing = settings.pop("void"), settings.pop("spacing")
-        if spacing is not None and (len(spacing := tuple(spacing)) != masks[0].ndim or min(spacing) <= 0):
-            raise InputError(f"spacing must be {masks[0].ndim} positive numbers, not {spacing}")
-        config = Config(
-            **{name: value for name, value in settings.items() if value is not None or name == "prior"}
+    def config(self) -> Config:
+        """Its options, checked."""
+        return Config(**{field.name: getattr(self, field.name) for field in fields(Options)})
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The options, and with `deep` the settings that its parts were given."""
+        params = super().get_params(deep=False)
+        return params | (_nested({name: params[name] for name in PARTS}) if deep else {})
+
+    def set_params(self, **params: Any) -> Self:
+        """Sets options, and under nested names the settings of parts."""
+        super().set_params(
+            **{
+                name: own
+                for name, own in params.items()
+                if name.split("__")[0] not in PARTS or "__" not in name
+            }
         )
-        negative = np.unique(np.concatenate([mask[mask < 0] for mask in masks])).astype(int).tolist()
-        coding, _ = coding_of_arrays([mask[mask >= 0] for mask in masks], void)
-        coding = replace(coding, void=(*coding.void, *negative))
-        examples = [
-            from_arrays(f"image {i}", _with_channels(image, mask.ndim), decode(mask, coding), spacing=spacing)
-            for i, (image, mask) in enumerate(zip(images, masks, strict=True))
-        ]
-        dataset = Dataset(coding, examples, [])
-        self.model_ = described(
-            train(dataset, DatasetStats.of(dataset), config).model, coding, {}, asdict(config)
-        )
-        self.coding_, self.classes_ = coding, np.array(coding.values)
+        for name, value in params.items():
+            part, *path = name.split("__")
+            if path:
+                own = getattr(self, part)
+                known = dataclasses.is_dataclass(own) and part in ("context", "classifier")
+                setattr(self, part, _changed(own if known else self.config().settings()[part], path, value))
         return self
 
-    def _each(self, X: Sequence[Any], result: Any) -> list[np.ndarray]:
+    def fit(self, X: Arrays, y: Arrays, given: Arrays | None = None) -> Self:
+        """Trains on lists of `(*space, channels)`, masks `(*space,)` and any given `(*space, classes)`."""
+        key = jax.random.key(checks.whole("seed", self.seed, 0, 2**31 - 1))
+        model, self.info_ = train(key, X, y, self.config(), given=given)
+        return self._holding(model)
+
+    def _holding(self, model: Model) -> Self:
+        self.model_, self.coding_ = model, model_file.coding_of(model)
+        self.classes_ = np.array(self.coding_.values)
+        return self
+
+    def _pairs(self, X: Arrays, given: Arrays | None) -> Iterable[tuple[Any, Any]]:
         check_is_fitted(self)
-        labeller, ndim = Labeller(self.model_), self.model_.architecture.geometry.ndim
-        inputs = [Input(f"image {i}", _with_channels(image, ndim)) for i, image in enumerate(_listed(X, "X"))]
-        return [result(labeller(source)) for source in inputs]
+        return zip(listed(X, "X"), listed(given, "given", len(X)), strict=True)
 
-    def predict(self, X: Sequence[Any]) -> list[np.ndarray]:
-        """A mask for each image, with the training masks' values."""
+    def predict(self, X: Arrays, given: Arrays | None = None) -> list[np.ndarray]:
+        """A mask `(*space,)` for each image, with the training masks' values."""
+        return [label(self.model_, *pair) for pair in self._pairs(X, given)]
 
-        def mask(canvas: ImageState) -> np.ndarray:
-            return encode(labels_of(canvas), self.coding_)
-
-        return self._each(X, mask)
-
-    def predict_proba(self, X: Sequence[Any]) -> list[np.ndarray]:
+    def predict_proba(self, X: Arrays, given: Arrays | None = None) -> list[np.ndarray]:
         """A posterior `(*space, classes)` for each image."""
-        return self._each(X, posterior_of)
+        return [
+            Labeller(self.model_).posterior(model_input(self.model_, *pair)) for pair in self._pairs(X, given)
+        ]
 
-    def score(self, X: Sequence[Any], y: Sequence[Any]) -> float:
-        """The share of labelled pixels that are right."""
-        pairs = zip(self.predict(X), _listed(y, "y"), strict=True)
+    def score(self, X: Arrays, y: Arrays, given: Arrays | None = None) -> float:
+        """The share of the labelled pixels of the masks `(*space,)` that are right."""
+        pairs = zip(self.predict(X, given), map(np.asarray, listed(y, "y", len(X))), strict=True)
         return float(
             np.concatenate([(a == b)[(b >= 0) & ~np.isin(b, self.coding_.void)] for a, b in pairs]).mean()
         )
+
+    def save(self, path: Path | str) -> None:
+        """Writes the model, for `load` or for `s4tc predict`."""
+        check_is_fitted(self)
+        model_file.save(self.model_, path)
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        """A fitted estimator from any model file, with the options that the file records."""
+        model = model_file.load(path)
+        settings, names = model_file.settings_of(model), {field.name for field in fields(cls)}
+        if settings.get("optimizer") == {"kind": "custom"}:
+            del settings["optimizer"]
+        return cls(**{name: own for name, own in settings.items() if name in names})._holding(model)
+
+
+def _nested(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, own in settings.items():
+        inner = vars(own) if dataclasses.is_dataclass(own) else own if isinstance(own, Mapping) else {}
+        flat |= {prefix + name: own} | _nested(inner, f"{prefix}{name}__")
+    return flat
+
+
+def _changed(own: Any, path: Sequence[str], value: Any) -> Any:
+    """A part or its settings, with one nested setting changed."""
+    if not path:
+        return value
+    if isinstance(own, Mapping):
+        return {**own, path[0]: _changed(own.get(path[0]) or {}, path[1:], value)}
+    return dataclasses.replace(own, **{path[0]: value})

@@ -7,23 +7,49 @@ import numpy as np
 from jaxtyping import Array
 from scipy.special import softmax
 
-from s4tc_jax.cascade import Stage
-from s4tc_jax.inference.preprocessing import slabs
+from s4tc_jax import keys
+from s4tc_jax.cascade import FLOOR, Stage
+from s4tc_jax.metrics import confusion
 from s4tc_jax.parts import Classifier
 from s4tc_jax.scalespace.projection import Features
 from s4tc_jax.scalespace.pyramid import Params
-from s4tc_jax.training.calibration import calibrate
+from s4tc_jax.slabs import slabs
+from s4tc_jax.training.calibration import Calibration, calibrate, harmless
+from s4tc_jax.training.config import Config
 from s4tc_jax.training.sampling import balanced
 
 CHUNK = 1024  # rows scored at once
 NOISE = 1e-3  # features are of order 1; one that varies less than this is not amplified further
 
 
+class Table(NamedTuple):
+    """The standardised `(n, features)` of a stage's sample, with the mean and gain that made them so."""
+
+    features: Array
+    mean: np.ndarray
+    gain: np.ndarray
+
+
+class Rows(NamedTuple):
+    """What else is known of the sample's `(n,)` pixels."""
+
+    labels: np.ndarray
+    folds: np.ndarray
+    validation_mask: np.ndarray  # rows that may be scored
+    class_pixels: np.ndarray  # (classes,) in the training masks
+    damping: float
+    last: np.ndarray | None  # (n, classes), the stage before's posterior, where it is damped
+    given: np.ndarray | None  # (n, classes), the posterior that is refined
+
+
 class Fit(NamedTuple):
+    """A fitted stage, and what was learned about it."""
+
     stage: Stage
-    unseen: dict[int, Stage]  # for each fold, a stage that was fitted without it
+    out_of_fold: dict[int, Stage]  # for each fold, a stage that was fitted without it
     penalty: float
     held_out: np.ndarray  # the confusion matrix that the held-out rows predict for whole images
+    given_held_out: np.ndarray | None
 
 
 @jax.jit(static_argnums=0)
@@ -31,78 +57,92 @@ def _logits(classifier: Classifier, params: Params, table: Array, rows: Array) -
     return classifier.logits(params, Features.table(table[rows]))
 
 
-def _standardise(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """In place. Returns the mean and the gain."""
-    mean = table.mean(0, dtype=float).astype(np.float32)
-    table -= mean
-    variance = sum(np.einsum("nf,nf->f", table[rows], table[rows]) for rows in slabs(table.shape)) / len(
-        table
-    )
+def standardised(features: np.ndarray) -> Table:
+    """Takes over an `(n, features)` array, which is too large to copy."""
+    mean = features.mean(0, dtype=float).astype(np.float32)
+    features -= mean
+    variance = sum(
+        np.einsum("nf,nf->f", features[own], features[own]) for own in slabs(features.shape)
+    ) / len(features)
     gain = np.asarray((variance > 1e-14) * (variance + NOISE**2) ** -0.5, np.float32)
-    table *= gain
-    return mean, gain
+    features *= gain
+    return Table(jax.device_put(features), mean, gain)
 
 
-def fit_stage(
+def _cross_validated(
+    key: Array,
     classifier: Classifier,
-    random: np.random.Generator,
-    table: np.ndarray,
-    labels: np.ndarray,
-    folds: np.ndarray,
-    judges: np.ndarray,
-    pixels: np.ndarray,
-    prior: float | None,
-    damping: float,
-    last: np.ndarray | None,
-) -> Fit:
-    """`table` is consumed. `folds` has each row's fold, and `judges` marks the rows that may be scored.
+    table: Table,
+    rows: Rows,
+    weights: np.ndarray,
+    shares: np.ndarray,
+    config: Config,
+) -> tuple[dict[int, Params], float, np.ndarray]:
+    """Weights without each fold (−1 is none), the penalty that did best on one, and held-out logits."""
+    labels, classes = rows.labels, len(shares)
+    fitting_key, *fold_keys = keys.split(key, 3 + int(rows.folds.max()))
 
-    `pixels` has each class's size in the training masks, and `last` each row's posterior where it is damped.
-    """
-    mean, gain = _standardise(table)
-    features, classes = jax.device_put(table), len(pixels)
-    key = jax.random.key(jax.device_put(random.integers(2**31)))
-    sampled = np.maximum(np.bincount(labels[judges], minlength=classes), 1)
-    shares = np.where(pixels > 0, pixels.astype(float) ** (prior or 0), 0)
-    weights = (shares / sampled)[labels] * judges
+    def without(trials: list[tuple[int, float]]) -> list[Params]:
+        pairs = [(balanced(fold_keys[fold + 1], labels, rows.folds != fold), own) for fold, own in trials]
+        return classifier.fit_many(fitting_key, table.features, labels, pairs, classes, config.optimizer)
 
-    def fit(allowed: np.ndarray, penalty: float) -> Params:
-        return classifier.fit(key, features, labels, balanced(random, labels, allowed), classes, penalty)
+    def logits_of(params: Params, fold: int) -> np.ndarray:
+        held = np.flatnonzero(rows.folds == fold)
+        chunks = jax.device_put(list(np.resize(held, (-(-len(held) // CHUNK), CHUNK))))
+        found = jax.device_get([_logits(classifier, params, table.features, chunk) for chunk in chunks])
+        return np.concatenate(found)[: len(held)]
 
-    def without(fold: int, penalty: float) -> tuple[Params, np.ndarray]:
-        params, rows = fit(folds != fold, penalty), np.flatnonzero(folds == fold)
-        chunks = np.resize(rows, (-(-len(rows) // CHUNK), CHUNK))
-        logits = [_logits(classifier, params, features, chunk) for chunk in jax.device_put(list(chunks))]
-        return params, np.concatenate(jax.device_get(logits))[: len(rows)]
+    def merit(params: Params, fold: int) -> float:
+        guess = (logits_of(params, fold) + np.log(shares + 1e-30)).argmax(1)
+        return weights[rows.folds == fold] @ (guess == labels[rows.folds == fold])
 
-    def merit(logits: np.ndarray, fold: int) -> float:
-        guess = (logits + np.log(shares + 1e-30)).argmax(1)
-        return weights[folds == fold] @ (guess == labels[folds == fold])
+    folds = np.unique(rows.folds).tolist() if rows.folds.min() < rows.folds.max() else []
+    penalty, fitted = classifier.penalties[-1], {}
+    if folds and classifier.penalties[1:]:
+        trials = dict(
+            zip(classifier.penalties, without([(folds[0], own) for own in classifier.penalties]), strict=True)
+        )
+        penalty = max(trials, key=lambda own: merit(trials[own], folds[0]))
+        fitted[folds[0]] = trials[penalty]
+    rest = [fold for fold in [*folds, -1] if fold not in fitted]
+    fitted |= zip(rest, without([(fold, penalty) for fold in rest]), strict=True)
+    logits = np.zeros((len(labels), classes), np.float32)
+    for fold in folds:
+        logits[rows.folds == fold] = logits_of(fitted[fold], fold)
+    return fitted, penalty, logits
 
-    present = np.unique(folds).tolist() if folds.min() < folds.max() else []
-    penalty, models = classifier.penalties[-1], {}
-    if present:
-        trials = {penalty: without(present[0], penalty) for penalty in classifier.penalties}
-        penalty = max(trials, key=lambda penalty: merit(trials[penalty][1], present[0]))
-        models = {fold: trials[penalty] if fold == present[0] else without(fold, penalty) for fold in present}
 
-    logits, fair = np.zeros((len(labels), classes), np.float32), np.zeros(len(labels), bool)
-    for fold, (_, held_out) in models.items():
-        logits[folds == fold] = held_out
-        fair[folds == fold] = np.isin(labels[folds == fold], labels[folds != fold])  # a class it could know
-    fair &= judges
-    if last is not None:
-        logits = np.log((1 - damping) * softmax(logits, 1) + damping * last + 1e-20)
-    sharpness, shift = 1.0, np.where(pixels > 0, 0.0, -30)
-    if prior is not None:
-        sharpness, shift = calibrate(logits[fair], labels[fair], weights[fair], shares)
-    confusion = np.zeros((classes, classes + 1))
-    guess = (sharpness * logits + shift).argmax(1)
-    np.add.at(confusion, (labels[fair], guess[fair]), (pixels / sampled)[labels[fair]])
+def fit_stage(key: Array, classifier: Classifier, table: Table, rows: Rows, config: Config) -> Fit:
+    """Fits a classifier to a stage's sample, and calibrates it on rows that it did not see."""
+    labels, pixels, classes = rows.labels, rows.class_pixels, len(rows.class_pixels)
+    sampled = np.maximum(np.bincount(labels[rows.validation_mask], minlength=classes), 1)
+    shares = np.where(pixels > 0, pixels.astype(float) ** (config.prior or 0), 0)
+    weights = (shares / sampled)[labels] * rows.validation_mask
+    fitted, penalty, logits = _cross_validated(key, classifier, table, rows, weights, shares, config)
+    if rows.last is not None:
+        logits = np.log((1 - rows.damping) * softmax(logits, 1) + rows.damping * rows.last + 1e-20)
+
+    # A fold's model can know only the classes that some other fold holds.
+    spread = np.bincount(np.unique(rows.folds * classes + labels) % classes, minlength=classes)
+    fair = rows.validation_mask & (spread[labels] > 1)
+    standing_for, given = (
+        (pixels / sampled)[labels] * fair,
+        None if rows.given is None else np.log(rows.given + FLOOR),
+    )
+    calibration = Calibration(1, np.where(pixels > 0, 0.0, -30), 0)
+    if config.prior is not None:
+        calibration = calibrate(logits, labels, weights * fair, shares, given)
+        if given is not None:
+            calibration = harmless(calibration, logits, given, labels, standing_for)
 
     def staged(params: Params) -> Stage:
-        rest = (np.asarray(value, np.float32) for value in (sharpness, shift, damping))
-        return Stage(*jax.device_put((mean, gain, params, *rest)))
+        rest = [np.asarray(own, np.float32) for own in (rows.damping, *calibration)]
+        return Stage(*jax.device_put((table.mean, table.gain, params, {}, *rest)))
 
-    final = staged(fit(np.ones(len(labels), bool), penalty))
-    return Fit(final, {fold: staged(params) for fold, (params, _) in models.items()}, penalty, confusion)
+    return Fit(
+        staged(fitted.pop(-1)),
+        {fold: staged(params) for fold, params in fitted.items()},
+        penalty,
+        confusion(labels, calibration.labels(logits, given), classes, standing_for),
+        None if given is None else confusion(labels, given.argmax(1), classes, standing_for),
+    )

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def f_scores(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Chen and Lin's F-score: the spread of the class means over the summed variances within classes."""
+    """Chen and Lin's F-score of each of `(n, features)`: class means' spread over summed variances."""
     overall, between, within = features.mean(0, dtype=float), np.zeros(features.shape[1]), 1e-12
     for label in np.flatnonzero(np.bincount(labels) > 1):
         rows = features[labels == label]

@@ -1,13 +1,16 @@
-"""Class-balanced samples of labelled pixels, disjoint from stage to stage."""
+"""Class-balanced samples of labelled pixels, and folds of files."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Array
 
-from s4tc_jax.inference.preprocessing import slabs
+from s4tc_jax.keys import generator
+from s4tc_jax.slabs import slabs
 
-SCARCE = 100  # a class that cannot give each stage this many pixels gives the same ones to all
+GOLDEN = (5**0.5 - 1) / 2
 
 
 class Sample(NamedTuple):
@@ -18,6 +21,7 @@ class Sample(NamedTuple):
     labels: np.ndarray
 
     def of_file(self, file: int) -> slice:
+        """The rows that lie in one file."""
         return slice(*np.searchsorted(self.files, [file, file + 1]))
 
 
@@ -35,40 +39,41 @@ def _locate(labels: np.ndarray, wanted: np.ndarray, ranks: np.ndarray) -> np.nda
 
 
 def draw(
-    random: np.random.Generator,
-    masks: Sequence[Callable[[], np.ndarray]],
-    counts: np.ndarray,
-    per_class: int,
-    stages: int,
+    key: Array, masks: Sequence[Callable[[], np.ndarray]], counts: np.ndarray, per_class: int, stages: int
 ) -> list[Sample]:
-    """Every pixel of a class is equally likely. `counts` has each mask's pixels by class."""
+    """A sample for each stage, which does not depend on how many follow. `counts` is `(masks, classes)`.
+
+    The stages take turns at one walk through each class's pixels, in steps of the golden ratio. So samples
+    are evenly spread, and disjoint until a class has been used up.
+    """
     drawn = []
-    for label, ends in enumerate(counts.cumsum(0).T):
-        total = int(ends[-1])
-        order = random.choice(total, min(total, per_class * stages), replace=False)
-        scarce = total < min(SCARCE, per_class) * stages
-        for stage, ranks in enumerate(
-            [order[:per_class]] * stages if scarce else np.array_split(order, stages)
-        ):
-            files = np.searchsorted(ends, ranks, "right")
-            drawn.append(
-                np.stack(np.broadcast_arrays(stage, files, label, ranks - (ends - counts[:, label])[files]))
-            )
+    for label, (start, ends) in enumerate(
+        zip(generator(key).random(counts[0].shape), counts.cumsum(0).T, strict=True)
+    ):
+        total = max(1, int(ends[-1]))
+        step = next(n for n in range(int(GOLDEN * total), 2 * total) if math.gcd(n, total) == 1)
+        stage, turn = np.indices((stages, min(ends[-1], per_class))).reshape(2, -1)
+        ranks = (int(start * total) + step * (stage * per_class + turn)) % total
+        files = np.searchsorted(ends, ranks, "right")
+        drawn.append(
+            np.stack(np.broadcast_arrays(stage, files, label, ranks - (ends - counts[:, label])[files]))
+        )
     table = np.concatenate(drawn, 1)
     stage_of, files, labels, ranks = table[:, np.argsort(table[1], kind="stable")]
     bounds = np.searchsorted(files, np.arange(len(masks) + 1))
-    pixels = np.concatenate(
-        [
-            _locate(mask(), labels[a:b], ranks[a:b])
-            for mask, a, b in zip(masks, bounds, bounds[1:], strict=False)
-            if b > a
-        ]
-    )
+    spans = zip(masks, bounds, bounds[1:], strict=False)
+    pixels = np.concatenate([_locate(mask(), labels[a:b], ranks[a:b]) for mask, a, b in spans if b > a])
     return [Sample(files[own], pixels[own], labels[own]) for own in stage_of == np.arange(stages)[:, None]]
 
 
-def balanced(random: np.random.Generator, labels: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """Shuffled rows from those allowed, with every class repeated or thinned to the same number."""
-    each = max(1, round(np.bincount(labels).max() * allowed.mean()))
+def balanced(key: Array, labels: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Shuffled rows from those `allowed` of `(n,)`, with every class repeated or thinned to one size."""
+    random, each = generator(key), max(1, round(np.bincount(labels).max() * allowed.mean()))
     classes = [np.flatnonzero(allowed & (labels == label)) for label in np.unique(labels[allowed])]
     return random.permutation(np.concatenate([np.resize(random.permutation(rows), each) for rows in classes]))
+
+
+def deal(key: Array, groups: np.ndarray, folds: int) -> np.ndarray:
+    """A fold for each of the `(files,)` ascending groups. Neighbours part, which keeps folds alike."""
+    hands = np.tile(np.arange(folds), (groups[-1] // folds + 1, 1))
+    return generator(key).permuted(hands, axis=1).ravel()[groups]

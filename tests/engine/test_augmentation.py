@@ -1,8 +1,9 @@
+import jax
 import numpy as np
 
 from s4tc_jax.data.dataset import from_arrays
 from s4tc_jax.experiments.bayes.simulation import regions
-from s4tc_jax.training.config import Config
+from s4tc_jax.training.config import STAGEWISE, Config
 from s4tc_jax.training.copies import with_copies
 
 LABELS = regions(np.random.default_rng(0), (50, 70), 3, 6)
@@ -11,7 +12,7 @@ LABELS = regions(np.random.default_rng(0), (50, 70), 3, 6)
 def copies(**settings):
     example = from_arrays("a", np.uint8(100 * LABELS[..., None]), LABELS, given=np.eye(3)[LABELS])
     return with_copies(
-        [example], np.bincount(LABELS.ravel())[None], Config(**settings), np.random.default_rng(0)
+        jax.random.key(0), [example], np.bincount(LABELS.ravel())[None], Config(**settings).filled(STAGEWISE)
     )
 
 

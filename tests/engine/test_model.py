@@ -1,6 +1,7 @@
 """`predict` and the model file."""
 
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -14,8 +15,11 @@ from jax import export
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from s4tc_jax import InputError, Segmenter, load, predict, save
+from s4tc_jax import InputError, Segmenter, label, load, predict, predict_stages, save
+from s4tc_jax.data.dataset import Input
 from s4tc_jax.data.sets.scenes import scene
+from s4tc_jax.inference.labelling import Labeller
+from s4tc_jax.io.model_file import coding_of
 
 SCENES = [scene(np.random.default_rng(i), 48) for i in range(8)]
 RELEASED = Path(__file__).parent / "released"
@@ -46,11 +50,20 @@ def test_one_call_equals_the_stage_by_stage_path(segmenter, model):
     np.testing.assert_allclose(posterior, segmenter.predict_proba([IMAGE])[0], atol=0.01)
 
 
-def test_predict_compiles_once_for_each_shape(model):
-    before = predict._cache_size()
+def test_predict_compiles_once_for_each_shape(model, compiled):
     for image in (IMAGE[:9, :1], IMAGE[1:10, 1:2], IMAGE[2:11, 2:3]):
-        assert np.isfinite(predict(jax.tree.map(jnp.copy, model), image)).all()
-    assert predict._cache_size() == before + 1
+        assert np.isfinite(predict(jax.device_get(model), image)).all()
+    assert len(compiled) == 1
+
+
+def test_every_stage_has_an_output_and_the_last_is_predicts(segmenter, model):
+    stages = jax.jit(jax.vmap(predict_stages, (None, 0)))(model, IMAGE[None])[0]
+    assert stages.shape == (4, 41, 45, 7)
+    np.testing.assert_allclose(stages[-1], predict(model, IMAGE), atol=1e-4)
+    for posterior, labels in zip(
+        stages, Labeller(model)(Input("", IMAGE), every_stage=True).stages, strict=True
+    ):
+        assert (np.argmax(posterior, -1) == labels).mean() > 0.995
 
 
 def test_predict_under_jit_and_vmap(model):
@@ -86,6 +99,10 @@ def test_a_wrong_image_is_refused(model):
         predict(model, IMAGE[..., :1])
     with pytest.raises(InputError, match="2 space axes"):
         predict(model, IMAGE[..., 0])
+    with pytest.raises(InputError, match="trained on 8-bit"):
+        predict(model, IMAGE - 100.0)
+    with pytest.raises(InputError, match="NaN"):
+        predict(model, jnp.full(IMAGE.shape, jnp.nan))
 
 
 def test_predict_makes_no_stray_transfers(model):
@@ -134,7 +151,8 @@ def rewritten(**changes):
         (lambda path: path.write_text("some notes"), "not a model file"),
         (lambda path: save_file({"x": np.zeros(1)}, path), "not an s4tc model"),
         (rewritten(format=99), "format 99 is newer"),
-        (rewritten(context={"kind": "..cascade"}), "unknown kind"),
+        (rewritten(context={"kind": "jet", "order": 1, "scales": 5}), "edited"),
+        (rewritten(classes={}), "edited"),
         (rewritten(stages=9), "damaged"),
     ],
 )
@@ -165,7 +183,7 @@ np.save("result.npy", result)
     )
 
 
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.safetensors")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("format1-*.safetensors")), ids=lambda path: path.stem)
 def test_a_released_model_still_gives_its_posterior(path, tmp_path):
     """Each file, and its posterior for a generated scene, was written by the release of that format."""
     recorded = np.load(RELEASED / "posteriors.npz")
@@ -173,3 +191,36 @@ def test_a_released_model_still_gives_its_posterior(path, tmp_path):
     np.testing.assert_allclose(
         predict(load(tmp_path / "again"), recorded["image"]), recorded[path.stem], atol=2e-3
     )
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("format2-*.safetensors")), ids=lambda path: path.stem)
+def test_a_released_model_still_gives_its_labels(path, tmp_path):
+    recorded = np.load(RELEASED / "labels.npz")
+    save(load(path), tmp_path / "again")
+    model, expected = load(tmp_path / "again"), recorded[f"{path.stem}.labels"]
+    mask = label(model, recorded[f"{path.stem}.image"], recorded.get(f"{path.stem}.given"))
+    same = mask == np.array(coding_of(model).values)[expected]
+    assert same.reshape(expected.size, -1).all(1).mean() >= 0.995
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"context": {"kind": "..cascade"}}, "unknown kind"),
+        ({"context": {"kind": "jet", "order": 2, "scales": 2}}, "damaged"),
+        ({"layout": {"aspect": [1, 1], "channels": 1, "classes": 5}}, "damaged"),
+        ({"classes": {}}, "damaged"),
+    ],
+)
+def test_an_edited_description_of_an_older_format_gets_a_message(changes, message, tmp_path):
+    path = Path(shutil.copyfile(RELEASED / "format2-forest.safetensors", tmp_path / "old"))
+    rewritten(**changes)(path)
+    with pytest.raises(InputError, match=message):
+        load(path)
+
+
+def test_a_model_with_no_orientation_says_that_it_reads_in_stored_order(caplog):
+    model, recorded = load(RELEASED / "format2-volume.safetensors"), np.load(RELEASED / "labels.npz")
+    mask = label(model, recorded["format2-volume.image"], orientation="LPS")
+    assert (mask == recorded["format2-volume.labels"]).mean() >= 0.995
+    assert "stored order" in caplog.text

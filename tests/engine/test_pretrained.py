@@ -1,5 +1,7 @@
 """DINOv2, on a small network with random weights. scripts/dinov2_reference.py checks the real one."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
@@ -7,12 +9,12 @@ from scipy.special import erf, softmax
 
 from s4tc_jax import InputError, Segmenter, load, predict, save
 from s4tc_jax.data.dataset import Dataset, from_arrays
-from s4tc_jax.data.statistics import DatasetStats
-from s4tc_jax.features.dinov2 import Dinov2
+from s4tc_jax.data.statistics import dataset_stats
+from s4tc_jax.features.dinov2 import REVISION, Dinov2
 from s4tc_jax.features.transformer import patch_features
 from s4tc_jax.io.coding import Coding
-from s4tc_jax.io.pretrained import with_weights
-from s4tc_jax.training.config import Config
+from s4tc_jax.io.pretrained import load_pretrained
+from s4tc_jax.parts import Sizes
 
 
 def plain_forward(w, pixels):
@@ -47,7 +49,7 @@ def plain_forward(w, pixels):
 
 def test_the_forward_pass_equals_a_plain_one(weights, network):
     pixels = np.random.default_rng(1).normal(size=(42, 42, 3))
-    ours = patch_features(with_weights(Dinov2(str(network)))[1], np.float32(pixels))
+    ours = patch_features(load_pretrained(Dinov2(str(network)))[1], np.float32(pixels))
     np.testing.assert_allclose(ours, plain_forward(weights, pixels), atol=2e-4)
 
 
@@ -67,10 +69,10 @@ def test_missing_or_foreign_weights_get_a_message(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(InputError, match="could not be downloaded"):
-        with_weights(Dinov2())
+        load_pretrained(Dinov2())
     save_file({"x": np.zeros(1)}, tmp_path / "model.safetensors")
     with pytest.raises(InputError, match="not the weights of DINOv2"):
-        with_weights(Dinov2(str(tmp_path)))
+        load_pretrained(Dinov2(str(tmp_path)))
 
 
 @pytest.mark.parametrize("turns", [0, 1])
@@ -80,5 +82,22 @@ def test_thin_classes_get_smaller_patches(width, patch, turns):
     dataset = Dataset(
         Coding.of_values("ab", [0, 1]), [from_arrays("", np.uint8(200 * mask)[..., None], mask)], []
     )
-    architecture = DatasetStats.of(dataset).architecture(dataset, Config({"dinov2": {"patch": "auto"}}))
-    assert architecture.features[0].patch == patch
+    assert Dinov2().settled(None, dataset_stats(dataset).sizes).patch == patch
+
+
+def test_only_the_default_weights_get_the_pinned_revision(network, monkeypatch):
+    def download(name, file, revision):
+        asked.append(revision)
+        return network / file
+
+    asked = []
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    for part in (Dinov2(), Dinov2("facebook/dinov2-base")):
+        assert load_pretrained(part.settled(None, Sizes(99, False)))[0].revision == network.name
+    assert asked == [REVISION, "main"]
+
+
+def test_a_network_error_gets_a_message(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", mock.Mock(side_effect=RuntimeError("reset")))
+    with pytest.raises(InputError, match="could not be downloaded"):
+        load_pretrained(Dinov2())

@@ -8,7 +8,7 @@ from sklearn.svm import LinearSVC
 
 from s4tc_jax.classifiers.descent import ecoc_logits
 from s4tc_jax.classifiers.forest import as_arrays, probabilities
-from s4tc_jax.parts import build
+from s4tc_jax.parts import Classifier, build
 from s4tc_jax.scalespace.projection import Features
 
 POINTS = np.random.default_rng(0).normal(size=(3000, 4)).astype(np.float32)
@@ -20,7 +20,7 @@ PROBLEMS = {
 
 
 def fitted(labels, penalty=1e-4, **settings):
-    classifier, rows = build("classifiers", settings), np.arange(2000)
+    classifier, rows = build(Classifier, settings), np.arange(2000)
     return classifier, classifier.fit(
         jax.random.key(0), jnp.asarray(POINTS), labels, rows, labels.max() + 1, penalty
     )
@@ -38,7 +38,9 @@ def fitted(labels, penalty=1e-4, **settings):
 def test_each_classifier_learns_what_its_form_allows(kind, solves, fails):
     def accuracy(labels):
         classifier, params = fitted(labels, kind=kind, rate=0.03)
-        return (classifier.logits(params, Features.table(POINTS[2000:])).argmax(1) == labels[2000:]).mean()
+        return (
+            classifier.logits(params, Features.table(POINTS[2000:])).argmax(1) == labels[2000:].astype("i4")
+        ).mean()
 
     assert accuracy(PROBLEMS[solves]) > 0.92
     assert fails is None or accuracy(PROBLEMS[fails]) < 0.7
@@ -55,13 +57,13 @@ def test_the_linear_stage_reaches_liblinears_optimum():
 
 def test_the_ramps_give_the_intersection_kernel_at_the_knots():
     knots = np.array([1e-6, 0.25, 0.5, 0.75, 1 - 1e-6])
-    ramps = np.stack(build("classifiers", {"kind": "intersection"}).ramps(np.log(knots / (1 - knots))), 1)
+    ramps = np.stack(build(Classifier, {"kind": "intersection"}).ramps(np.log(knots / (1 - knots))), 1)
     ramps -= ramps[0]
     np.testing.assert_allclose(ramps @ ramps.T / 4, np.minimum.outer(knots, knots), atol=1e-5)
 
 
 def test_fourier_features_give_the_gaussian_kernel():
-    fourier = build("classifiers", {"kind": "fourier", "waves": 20000, "gamma": 1})
+    fourier = build(Classifier, {"kind": "fourier", "waves": 20000, "gamma": 1})
     lifted = fourier.lift(fourier.initial(jax.random.key(0), 4, 2), Features.table(POINTS[:9]))
     np.testing.assert_allclose(lifted @ lifted.T * 2 / 20000, rbf_kernel(POINTS[:9], gamma=1 / 4), atol=0.04)
 

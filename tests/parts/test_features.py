@@ -5,17 +5,21 @@ from scipy.ndimage import gaussian_gradient_magnitude
 
 from s4tc_jax import InputError
 from s4tc_jax.features.colour import lab
-from s4tc_jax.parts import build
+from s4tc_jax.parts import FeatureSet, build
 from s4tc_jax.scalespace.geometry import Geometry
-from s4tc_jax.scalespace.pyramid import run
+from s4tc_jax.scalespace.pyramid import FeatureMap, apply_ops
 
+KEY = jax.random.key(0)
 PHOTO = Geometry((1, 1), 3, 2, grid=8)
 
 
-def appearance(image, geometry=PHOTO, examples=(), **settings):
-    features = build("features", settings)
-    ops = features.ops(geometry, features.fit(geometry, examples))
-    blocks = jax.jit(lambda values: run(ops, values, geometry, 1))(np.asarray(image, np.float32))
+def appearance(image, geometry=PHOTO, examples=(), space=None, **settings):
+    features = build(FeatureSet, settings)
+    ops = features.ops(geometry, features.fit(KEY, geometry, examples))
+    position = geometry.position(space or image.shape[:-1])
+    blocks = jax.jit(lambda values: apply_ops(ops, FeatureMap(values, 1), geometry, position))(
+        np.float32(image)
+    )
     return [np.asarray(block.values) for block in blocks]
 
 
@@ -59,6 +63,15 @@ def test_the_position_prior_stretches_to_any_size():
     np.testing.assert_allclose(prior[[0, -1], 0], [[2, 0], [0, 2]], atol=0.01)
 
 
+@pytest.mark.parametrize("rows", [33, 40, 64])
+def test_padding_does_not_shift_the_position_prior(rows):
+    labels = (np.arange(64) >= 24).astype(int)[:, None] * np.ones((1, 32), int)
+    image, before = np.zeros((64, 32, 3)), (64 - rows) // 2
+    prior = appearance(image, examples=[(None, labels)], space=(rows, 32), kind="position_prior", sigma=8)[0]
+    below = prior[:, 0, 1] * labels.mean()
+    assert np.interp(0.5, below, 8 + 16 * np.arange(4) - before) == pytest.approx(24 / 64 * rows, abs=1.5)
+
+
 def test_local_features_hold_the_gradient_magnitude():
     image = np.random.default_rng(0).random((32, 32, 1))
     shape = appearance(
@@ -81,8 +94,8 @@ def test_many_channels_are_mixed_down_to_those_that_part_the_classes():
         size=(64, 64, 9)
     )
     image[..., 5] = labels
-    part = build("features", {"kind": "local", "components": 2})
-    axes = np.asarray(part.fit(Geometry((1, 1), 9, 2), [(image, labels)])["axes"])
+    part = build(FeatureSet, {"kind": "local", "components": 2})
+    axes = np.asarray(part.fit(KEY, Geometry((1, 1), 9, 2), [(image, labels)])["axes"])
     assert abs(axes[5, 0]) > 0.99
 
 
@@ -90,11 +103,13 @@ def test_textons_tell_stripes_by_direction_whatever_their_phase():
     def stripes(phase):
         return np.float32(0.5 + 0.3 * np.sin(np.indices((64, 64, 3))[0] * 0.8 + phase))
 
-    geometry, part = Geometry((1, 1), 3, 2), build("features", {"kind": "textons", "words": 16, "zooms": [1]})
+    geometry, part = Geometry((1, 1), 3, 2), build(FeatureSet, {"kind": "textons", "words": 16, "zooms": [1]})
     images = [stripes(0), stripes(2), stripes(0).swapaxes(0, 1)]
-    (op,) = part.ops(geometry, part.fit(geometry, [(image, None) for image in images]))
+    (op,) = part.ops(geometry, part.fit(KEY, geometry, [(image, None) for image in images]))
     first, shifted, turned = (np.asarray(jax.jit(op.apply)(image))[4, 4] for image in images)
     assert np.linalg.norm(first - shifted) < 0.2 * np.linalg.norm(first - turned)
+    one, other = (part.fit(jax.random.key(seed), geometry, [(images[0], None)])["filters"] for seed in (0, 1))
+    assert not np.allclose(one, other)
 
 
 def test_ridge_measures_tell_dark_from_bright_and_ignore_direction():

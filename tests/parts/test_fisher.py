@@ -33,14 +33,16 @@ def test_stripes_differ_by_direction_whatever_their_phase_and_black_stays_finite
     geometry, part = Geometry((1, 1), 1, 2), Fisher(words=1)
     noise = np.random.default_rng(0).normal(0, 0.02, (3, 64, 64, 1))
     images = np.float32(noise + np.stack([stripes(0), stripes(2), stripes(0).swapaxes(0, 1)]))
-    gradients, _ = part.ops(geometry, part.fit(geometry, [(image, None) for image in images]))
+    gradients, _ = part.ops(
+        geometry, part.fit(jax.random.key(0), geometry, [(image, None) for image in images])
+    )
     first, shifted, turned, black = (
         jax.jit(gradients.apply)(image)[2, 2] for image in [*images, 0 * images[0]]
     )
-    assert abs(first[0] - shifted[0]) < 0.1 * abs(first[0] - turned[0])  # the first principal component
+    assert np.linalg.norm(first - shifted) < 0.5 * np.linalg.norm(first - turned)
     assert np.isfinite(black).all()
 
 
 def test_a_volume_is_refused():
     with pytest.raises(InputError, match="3-D"):
-        Fisher().fit(Geometry((1, 1, 1), 1, 2), [])
+        Fisher().fit(jax.random.key(0), Geometry((1, 1, 1), 1, 2), [])

@@ -5,8 +5,9 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from s4tc_jax import InputError, taylor_jet
+from s4tc_jax.scalespace.backend import forms_for
 from s4tc_jax.scalespace.gaussian import derivatives
-from s4tc_jax.scalespace.jet import terms
+from s4tc_jax.scalespace.jet import jet_at, terms
 
 
 def reference(field, sigmas, power):
@@ -46,6 +47,31 @@ def test_any_widths_agree_with_scipy(seed):
     sigmas, powers = (2 ** random.uniform(0, 5, ndim)).tolist(), terms(ndim, 2)
     for ours, power in zip(jax.jit(lambda f: derivatives(f, sigmas, powers))(field), powers, strict=True):
         np.testing.assert_allclose(ours, reference(field, sigmas, power), atol=2e-4)
+
+
+@pytest.mark.parametrize("space", [(300,), (37, 70), (9, 20, 7)])
+def test_the_cpus_form_and_an_accelerators_agree_with_the_models_jet(space):
+    field, sigmas = np.random.default_rng(0).random((*space, 2), np.float32), (1.5, 12)
+
+    def program():
+        return jax.jit(lambda own: taylor_jet(own, np.int64(2), sigmas=sigmas)).lower(field)
+
+    with forms_for("gpu"):
+        convolved = program()
+    assert "convolution" in convolved.as_text()
+    assert "barrier" not in convolved.as_text()
+    jet = np.asarray(program().compile()(field))
+    np.testing.assert_allclose(convolved.compile()(field), jet, atol=1e-4)
+    np.testing.assert_allclose(
+        jet[..., 0, 1, :], reference(field, [1.5] * len(space), terms(len(space), 1)[1]), atol=2e-4
+    )
+    models = jax.jit(lambda own: jet_at(own, [12] * len(space), 2))(field)
+    np.testing.assert_allclose(models, jet[..., 1, :, :].reshape(models.shape), atol=1e-5)
+
+
+def test_a_scale_below_a_pixel_still_gives_scaled_derivatives():
+    jet = taylor_jet(np.arange(21.0)[:, None] ** 2, 2, sigmas=[0.5])
+    np.testing.assert_allclose(jet[10, 0, 1:, 0], [0.5 * 20, 0.25 * 2], atol=1e-3)
 
 
 def test_terms_go_by_order_then_by_the_first_axis():

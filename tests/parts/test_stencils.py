@@ -1,22 +1,24 @@
+import itertools
+
 import jax
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter, zoom
 
 from s4tc_jax import taylor_jet
-from s4tc_jax.parts import build
+from s4tc_jax.parts import Stencil, build
 from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.projection import Features
-from s4tc_jax.scalespace.pyramid import FeatureMap, run, sample, upsample
+from s4tc_jax.scalespace.pyramid import FeatureMap, apply_ops, sample, upsample
 from s4tc_jax.training.relevance import f_scores
 
-LAYOUT = Geometry((1, 1), 1, 3)
+GEOMETRY = Geometry((1, 1), 1, 3)
 FIELD = np.random.default_rng(0).random((32, 48, 3), np.float32)
 
 
-def context(field=FIELD, geometry=LAYOUT, **settings):
-    ops = build("stencils", settings).ops(geometry)
-    return jax.jit(lambda values: run(ops, values, geometry, geometry.grid))(field)
+def context(field=FIELD, geometry=GEOMETRY, **settings):
+    ops = build(Stencil, settings).ops(geometry, {})
+    return jax.jit(lambda values: apply_ops(ops, FeatureMap(values, geometry.grid), geometry))(field)
 
 
 @pytest.mark.parametrize(
@@ -38,10 +40,12 @@ def test_feature_counts_are_the_papers(settings, per_class):
 def test_the_pyramids_jet_is_close_to_the_exact_one():
     field = gaussian_filter(np.random.default_rng(1).random((96, 128, 1), np.float32), (3, 3, 0)) > 0.5
     pixels = np.random.default_rng(2).integers(8, 88, (300, 2))
-    ours = sample(context(field.astype(np.float32), kind="jet", scales=6), LAYOUT, pixels)
+    ours = sample(context(field.astype(np.float32), kind="jet", scales=6), GEOMETRY, pixels)
     exact = np.asarray(taylor_jet(field, 2, 6))[tuple(pixels.T)].reshape(ours.shape)
     np.testing.assert_allclose(ours[:, :12], exact[:, :12], atol=1e-5)
-    assert np.sqrt(np.mean((ours - exact) ** 2)) < 0.1 * exact[:, np.arange(36) % 6 > 0].std()
+    errors = np.asarray(ours - exact).reshape(-1, 6, 6)
+    print(np.sqrt((errors**2).mean(0)).round(4), abs(errors).max())
+    assert np.sqrt(np.mean(errors**2)) < 0.1 * exact[:, np.arange(36) % 6 > 0].std()
 
 
 def test_long_voxels_get_the_same_filter_in_physical_units():
@@ -68,9 +72,7 @@ def test_icf_averages_its_rectangles():
     stencil = {"kind": "icf", "scales": 6, "draws": 4}
     margin, fine = 80, 20
     padded = np.pad(FIELD[..., 0], margin, "symmetric").repeat(fine, 0).repeat(fine, 1)
-    ends = np.rint((build("stencils", stencil).rectangles(2) + np.c_[[5.5, 44.5]] + margin) * fine).astype(
-        int
-    )
+    ends = np.rint((build(Stencil, stencil).rectangles(2) + np.c_[[5.5, 44.5]] + margin) * fine).astype(int)
     means = np.array([padded[y[0] : y[1], x[0] : x[1]].mean() for y, x in ends])
     expected = means[:4] - [0, means[4], 0, means[5]]
     np.testing.assert_allclose(context(**stencil)[0].values[5, 44, ::3], expected, atol=0.01)
@@ -78,10 +80,10 @@ def test_icf_averages_its_rectangles():
 
 def test_spreading_and_sampling_are_linear_interpolation():
     expected = zoom(FIELD, (4, 4, 1), order=1, mode="nearest", grid_mode=True)
-    np.testing.assert_allclose(upsample(FIELD, LAYOUT, 4, 1), expected, atol=1e-6)
+    np.testing.assert_allclose(upsample(FIELD, GEOMETRY, 4, 1), expected, atol=1e-6)
     pixels = np.array([[0, 0], [127, 191], [13, 77]])
     np.testing.assert_allclose(
-        sample([FeatureMap(jax.numpy.asarray(FIELD), 4)], LAYOUT, pixels),
+        sample([FeatureMap(jax.numpy.asarray(FIELD), 4)], GEOMETRY, pixels),
         expected[tuple(pixels.T)],
         atol=1e-6,
     )
@@ -91,8 +93,8 @@ def test_projecting_level_by_level_equals_projecting_the_joined_features():
     random = np.random.default_rng(0)
     blocks = [FeatureMap(FIELD[:16, :24], 2), FeatureMap(FIELD, 1), FeatureMap(FIELD[16:, 24:], 2)]
     mean, gain, weights = random.random((3, 9), np.float32)
-    joined = np.concatenate([upsample(block.values, LAYOUT, block.level, 1) for block in blocks], -1)
-    features = Features.of(blocks, LAYOUT, mean, gain)
+    joined = np.concatenate([upsample(block.values, GEOMETRY, block.level, 1) for block in blocks], -1)
+    features = Features.of(blocks, GEOMETRY, mean, gain)
     np.testing.assert_allclose(features.joined(), (joined - mean) * gain, atol=1e-5)
     projected = features.project(lambda values, columns: values @ weights[columns, None])
     np.testing.assert_allclose(projected[..., 0], (joined - mean) * gain @ weights, atol=1e-5)
@@ -130,5 +132,18 @@ def test_projecting_in_bands_equals_projecting_whole(aspect, space, grid):
     mean, gain, *weights = random.random((5, 8), "f4")
     features, weights = Features.of(blocks, geometry, mean, gain), np.transpose(weights)
     banded = features.through(weights, jax.numpy.sin)
-    whole = features.project(lambda values, columns: values @ weights[columns])
-    np.testing.assert_allclose(banded, np.sin(whole), atol=1e-5)
+    np.testing.assert_allclose(banded, np.sin(features.joined() @ weights), atol=1e-5)
+    # Training samples its features where inference interpolates them.
+    pixels = np.argwhere(np.ones(space))
+    at_pixels = np.asarray(upsample(features.joined(), geometry, grid, 1)).reshape(len(pixels), -1)
+    np.testing.assert_allclose(
+        (np.asarray(sample(blocks, geometry, pixels)) - mean) * gain, at_pixels, atol=1e-5
+    )
+
+
+def test_no_two_scales_of_a_coarse_grid_are_near_copies():
+    maps = [
+        np.asarray(own.values) for own in context(geometry=Geometry((1, 1), 1, 3, 8), kind="jet", scales=4)
+    ]
+    assert len(maps) == 3
+    assert min(abs(a - b).max() for a, b in itertools.pairwise(maps)) > 0.1

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from s4tc_jax.cascade import hole
 from s4tc_jax.data.dataset import Dataset, Example, Input
+from s4tc_jax.features.inpainting import hole
 from s4tc_jax.io.coding import Coding
 from s4tc_jax.io.folders import gather, pair, read_split, stem
 from s4tc_jax.io.images import match_channels, read_image
@@ -36,4 +36,4 @@ def load(root: Path) -> list[Dataset]:
         ]
         for name in ("train.txt", "test.txt")
     )
-    return [Dataset(CODING, train, test, inpaint=True)]
+    return [Dataset(CODING, train, test)]

@@ -1,2 +1,0 @@
-kind: auto_context
-scales: auto

@@ -1,4 +1,0 @@
-kind: icf
-scales: auto
-draws: 48
-seed: ${seed}

@@ -1,3 +1,0 @@
-kind: jet
-order: 2
-scales: auto

@@ -1,3 +1,0 @@
-kind: ms_ssl
-scales: auto
-centre: true

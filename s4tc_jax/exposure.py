@@ -1,0 +1,109 @@
+"""Finds the factor by which an image is brighter than the training files.
+
+Short runs of pixels are described by their level, and by their contrast over that level. Another exposure or
+bit depth moves all levels and leaves that ratio alone, while another field of view changes only how many runs
+each class has. So an image's runs are slid along the level until they best match one class of the training
+files, or all classes together. An empty field matches the background where it is, and stays empty.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+RUNS, LENGTH = 4096, 8
+STEP = 1 / 8  # octaves to a bin of level
+LEVELS, RATIOS = STEP * np.arange(-64, 64, dtype="f4"), np.arange(-8, 1, 0.75, dtype="f4")
+SHIFTS = np.arange(-48, 49)  # in bins, around where the mean levels agree
+SNAP = 0.06  # a factor this many octaves from a power of two is taken to be that power
+Points = tuple[tuple[float, ...], tuple[float, ...]]  # levels and ratios, in octaves
+
+
+def run_index(space: tuple[int, ...], axis: int) -> tuple[np.ndarray, ...]:
+    """An index that takes `(RUNS, LENGTH)` pixels from `(*space,)`, evenly spread, in runs along one axis."""
+    starts = np.unravel_index((np.arange(RUNS) * (5**0.5 - 1) / 2 % 1 * math.prod(space)).astype(int), space)
+    index = [np.broadcast_to(start[:, None], (RUNS, LENGTH)) for start in starts]
+    index[axis] = (np.minimum(index[axis], space[axis] - LENGTH) + np.arange(LENGTH)).clip(0)
+    return tuple(index)
+
+
+def describe_runs(runs: Any, channel_weights: Any) -> tuple[Any, Any, Any]:
+    """For `(n, LENGTH, channels)` runs: the level and the ratio in octaves, and 1 unless the run is black."""
+    xp = runs.__array_namespace__()
+    runs = runs.astype(xp.float32) * np.asarray(channel_weights, "f4")[None, None]
+    level, contrast = abs(runs).mean((1, 2)), abs(runs[:, 1:] - runs[:, :-1]).mean((1, 2))
+    safe = xp.maximum(level, 1e-30)
+    return xp.log2(safe), xp.log2(xp.clip(contrast / safe, 2**-8, 1)), (level > 0).astype(xp.float32)
+
+
+def _roots(levels: Any, ratios: Any, weights: Any) -> Any:
+    """The square roots of a smooth histogram, and of its sum over the ratio. Their squares add up to 1.
+
+    With the sum, an image that is noisier or smoother than any in training is still matched by its levels.
+    """
+    xp = levels.__array_namespace__()
+    by_level = xp.maximum(1 - abs(levels[:, None] - LEVELS[None]) / (2 * STEP), 0) * weights[:, None]
+    counts = by_level.T @ xp.maximum(1 - abs(ratios[:, None] - RATIOS[None]), 0)
+    shares = counts / xp.maximum(counts.sum(), 1e-9) * (by_level.sum() / xp.maximum(2 * weights.sum(), 1e-9))
+    return xp.sqrt(xp.concat([0.75 * shares, 0.25 * shares.sum(1, keepdims=True)], axis=1))
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """What the training files' runs look like.
+
+    `references` has the runs of all classes together, then of single classes. `usual` is the least similarity
+    that a training file had; an image that reaches it is left alone. At 1, every image is matched.
+    """
+
+    axis: int
+    channel_weights: tuple[float, ...]
+    references: tuple[Points, ...]
+    usual: float = 1
+
+    @cached_property
+    def _histograms(self) -> tuple[float, np.ndarray]:
+        centre, points = float(np.mean(self.references[0][0])), np.array(self.references, np.float32)
+        roots = [_roots(levels - centre, ratios, np.ones_like(levels)) for levels, ratios in points]
+        # Where one class fits at one exposure as well as another does at another, the common one wins.
+        leanings = [0.96 + 0.04 * (own * roots[0]).sum() for own in roots]
+        return centre, np.stack(
+            [own.ravel() * leaning for own, leaning in zip(roots, leanings, strict=True)], 1
+        )
+
+    def match(self, levels: Any, ratios: Any, weights: Any) -> tuple[Any, Any, Any]:
+        """For `(n,)` described runs: the best shift in octaves, and the similarity there and with no shift.
+
+        The similarity is Bhattacharyya's coefficient, from 0 to 1, with the reference that is most alike.
+        """
+        xp, (centre, references) = levels.__array_namespace__(), self._histograms
+        mean = (levels * weights).sum() / xp.maximum(weights.sum(), 1)
+        padded = xp.pad(_roots(levels - mean, ratios, weights), [(SHIFTS[-1], SHIFTS[-1]), (0, 0)])
+        slid = padded[np.add.outer(SHIFTS + SHIFTS[-1], np.arange(len(LEVELS)))]
+        similarity = (slid.reshape(len(SHIFTS), -1) @ references).max(1)
+        best = similarity[1:-1].argmax() + 1
+        before, peak, after = (similarity[best + step] for step in (-1, 0, 1))
+        between = 0.5 * (after - before) / xp.maximum(2 * peak - before - after, 1e-9)  # a parabola's top
+        shift = (
+            mean - centre + STEP * (best.astype(xp.float32) - int(SHIFTS[-1]) + xp.clip(between, -0.5, 0.5))
+        )
+        unshifted = (_roots(levels - centre, ratios, weights).reshape(1, -1) @ references).max()
+        return xp.where(abs(shift - shift.round()) < SNAP, shift.round(), shift), peak, unshifted
+
+    def factor(self, levels: Any, ratios: Any, weights: Any) -> Any:
+        """What to divide an image by, from its `(n,)` described runs."""
+        shift, shifted, unshifted = self.match(levels, ratios, weights)
+        gained = shifted - unshifted
+        clearly = (gained > 0.5 * (1 - unshifted)) | (unshifted < 0.1 * shifted)
+        needed = gained > 0 if self.usual >= 1 else clearly & (unshifted < self.usual)
+        return 2 ** levels.__array_namespace__().where(needed, shift, 0)
+
+    def factor_of(self, image: Any, white: Any, valid: np.ndarray | None = None) -> Any:
+        """`factor` for an image `(*space, channels)` divided by `white`, at its `valid` pixels."""
+        index = run_index(image.shape[:-1], self.axis)
+        runs = image[index] if isinstance(image, np.ndarray) else jax.lax.stop_gradient(image)[index]
+        levels, ratios, weights = describe_runs(runs.astype(np.float32) / white, self.channel_weights)
+        return self.factor(levels, ratios, weights if valid is None else weights * valid[index].all(1))
