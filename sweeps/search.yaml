@@ -14,4 +14,4 @@ hydra:
       context.order: range(0, 3)
       context.scales: range(2, 7)
       stages: range(2, 4)
-      classifier.rate: tag(log, interval(0.001, 0.03))
+      prior: interval(0.4, 1.0)

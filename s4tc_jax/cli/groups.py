@@ -5,8 +5,10 @@ import re
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
+from omegaconf import OmegaConf
 
 from s4tc_jax.checks import AUTO
+from s4tc_jax.experiments.records import key_of
 from s4tc_jax.parts import Classifier, Stencil, kinds
 from s4tc_jax.training.config import PARTS, defaults
 
@@ -16,7 +18,10 @@ OPTIMIZERS = ("adam", "adamw", "lion", "muon", "sgd")  # those that --help lists
 def store_defaults(overrides: list[str]) -> None:
     """Stores the options, and a choice for each stencil, classifier and optimiser."""
     store = ConfigStore.instance().store
-    store("options", {name: own for name, own in defaults().items() if name not in PARTS})
+    options = OmegaConf.create(defaults() | {part: {} for part in PARTS})
+    for group in PARTS:  # Hydra lets a part take any setting, and the part itself refuses one that it lacks.
+        OmegaConf.set_struct(options[group], False)
+    store("options", options)
     for group in ("features", "classifier"):
         store(AUTO, {"kind": AUTO}, group)
     store("outside", {}, "context")
@@ -37,9 +42,11 @@ def store_defaults(overrides: list[str]) -> None:
 
 
 def opened(overrides: list[str]) -> list[str]:
-    """Lets any setting of a part be set with or without a `+`. The part itself refuses one that it lacks."""
-    keys = [one.lstrip("+").partition("=")[0] for one in overrides]
-    # A stencil from another package has defaults of its own, which the jet's must not replace.
-    blank = ["context=outside"] * ("context._target_" in keys and "context" not in keys)
-    inner = tuple(f"{part}." for part in PARTS)
-    return blank + [f"++{one.lstrip('+')}" if one.lstrip("+").startswith(inner) else one for one in overrides]
+    """The overrides, so that a part's settings mean the same with or without a `+`."""
+    keys, inner = list(map(key_of, overrides)), tuple(f"{part}." for part in PARTS)
+    # A part from another package has defaults of its own, which those of ours must not replace.
+    blanks = {"context": "outside", "classifier": AUTO}
+    choices = [
+        f"{part}={own}" for part, own in blanks.items() if f"{part}._target_" in keys and part not in keys
+    ]
+    return choices + [one.lstrip("+") if key_of(one).startswith(inner) else one for one in overrides]

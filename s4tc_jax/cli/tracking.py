@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from s4tc_jax.errors import InputError
 from s4tc_jax.experiments.results import SCORES, figures_by_stage, of_run
 
@@ -44,9 +46,11 @@ class WandbTracker(Tracker):
     def log_overlays(self, overlays: Mapping[str, Sequence[Any]], classes: Sequence[str]) -> None:
         names, images = dict(enumerate(["void", *classes])), []
         for name, (picture, *labels) in overlays.items():
+            # A sequence's picture is a band, so its labels are repeated down it.
+            planes = [np.broadcast_to(own, picture.shape[:2]).astype(int) + 1 for own in labels]
             masks = {
-                title: {"mask_data": own + 1, "class_labels": names}
-                for title, own in zip(("truth", "prediction"), labels, strict=True)
+                title: {"mask_data": plane, "class_labels": names}
+                for title, plane in zip(("truth", "prediction"), planes, strict=True)
             }
             images.append(self._wandb.Image(picture, caption=name, masks=masks))
         if images:

@@ -92,6 +92,8 @@ def _train(
     pictures = {name: view.picture(splits[0].coding.colours) for name, view in views.items()}
     for name, picture in pictures.items():
         folder.write(folder.picture(name), picture)
+    overlays = {name: (view.shown, view.truth, view.stages[-1]) for name, view in views.items()}
+    tracker.log_overlays(overlays, splits[0].names)
     page = run_page.render(folder.path.name, metrics, pictures, essential(config))
     folder.write(folder.path / "report.html", page)
     return metrics

@@ -62,7 +62,7 @@ SWEEPS = {
         "stencil",
         _stencil,
         list(STENCILS.values()),
-        ("context", "context.kind", "context.order", "context.centre", "context.draws"),
+        ("context", "context.kind", "context.order", "context.finest", "context.centre", "context.draws"),
         published.STENCILS,
     ),
 }

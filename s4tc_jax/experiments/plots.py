@@ -77,9 +77,9 @@ def heat_map(levels: Mapping[str, Series], scores: Mapping[str, str]) -> bytes:
             names = {row.run.name for row in line}
             for j, rows in enumerate(columns.values()):
                 means[i, j] = _mean(column((row for row in rows if row.run.name in names), score))
-        image = axes.imshow(means, cmap="Blues", aspect="auto")
+        image = axes.imshow(means, cmap="viridis", aspect="auto")
         for i, j in np.argwhere(np.isfinite(means)):
-            ink = "white" if image.norm(means[i, j]) > 0.6 else "black"
+            ink = "black" if image.norm(means[i, j]) > 0.6 else "white"
             axes.text(j, i, f"{means[i, j]:.1f}", ha="center", va="center", color=ink)
         _label_columns(axes, list(columns))
         axes.set_yticks(range(len(lines)), list(lines))

@@ -118,7 +118,7 @@ def grouped(rows: Iterable[Row], names: Sequence[str]) -> Groups:
 
 def shown(value: Setting) -> str:
     """A setting's value as text. A search draws more digits than a table has room for."""
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    return f"{value:.3g}" if isinstance(value, float) and len(str(value)) > 10 else str(value)
 
 
 def overrides(names: Sequence[str], values: Sequence[Setting]) -> str:
@@ -150,9 +150,10 @@ def as_csv(rows: Sequence[Row]) -> list[list[Any]]:
     settings = list(dict.fromkeys(["data", *varying(rows), "seed"]))
     names = dict.fromkeys([*SCORES, *(name for row in rows for name in row.figures)])
     figures = sorted(names, key=lambda name: name.startswith("class."))
-    lines: list[list[Any]] = [["run", "sweeps", "status", *settings, "stage", *figures]]
+    lines: list[list[Any]] = [["run", "sweeps", "status", "method", *settings, "stage", *figures]]
     for row in rows:
         run = row.run
         about = [run.name, " ".join(run.sweeps), "done" if run.metrics else MISSING]
+        about.append(run.metrics and run.metrics.get("training"))
         lines.append([*about, *map(run.settings.get, settings), row.stage, *map(row.figures.get, figures)])
     return lines

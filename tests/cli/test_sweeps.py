@@ -10,8 +10,11 @@ import yaml
 from PIL import Image
 
 from s4tc_jax.data.sets import camvid, etrims, msrc
+from s4tc_jax.experiments.records import find_runs
+from s4tc_jax.experiments.results import as_csv, tabulate
 
 SMALL = ["stages=2", "samples=100", "folds=2", "wandb.mode=disabled"]
+TINY = ["data.size=32", "data.train=6", "data.test=2", "samples=200", "stages=2", "wandb.mode=disabled"]
 
 
 def put(path, values, palette=None):
@@ -108,3 +111,42 @@ def test_a_killed_sweep_resumes_and_its_report_says_what_is_missing(root, s4tc, 
     assert finished(runs)[killed]["stages"] == second["stages"]
     assert {path: path.stat().st_mtime_ns for path in (runs / "cache").iterdir()} == cached
     assert "±" in s4tc("report", runs).stdout.split("| 2 |")[1]
+
+
+OUTSIDE = """
+from dataclasses import dataclass
+from s4tc_jax.context import Jet
+
+@dataclass(frozen=True)
+class Mine(Jet):
+    order: int = 0
+    mood: str = "calm"
+"""
+
+
+def test_an_outside_part_is_swept_and_a_finished_sweep_reads_no_image(command, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "swept_part.py").write_text(OUTSIDE)
+    runs = tmp_path / "runs"
+    part = ["context._target_=swept_part.Mine", "+context.mood=calm,wild", "context.scales=3"]
+    command("train", "-m", *TINY, *part, f"out={runs}")
+    assert [(m["context"]["order"], m["context"]["scales"]) for m in finished(runs).values()] == [(0, 3)] * 2
+    header, *lines = as_csv(tabulate(find_runs(runs)))
+    assert [line[header.index("context.mood")] for line in lines] == ["calm", "calm", "wild", "wild"]
+    monkeypatch.setattr("s4tc_jax.cli.training.load_splits", None)
+    command("train", "-m", *TINY, *part, f"out={runs}")
+
+
+def test_a_search_minimises_the_held_out_error(command, tmp_path):
+    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    fixed = ["context.order=0", "context.scales=3", "hydra.sweeper.n_trials=3"]
+    for _ in range(2):  # the second time, it finds its trials done
+        command("train", "sweeps=search", *TINY, *fixed, f"out={tmp_path}")
+    errors = {
+        yaml.safe_load((run / "config.yaml").read_bytes())["prior"]: 100 - metrics["held_out"][-1]["miou"]
+        for run, metrics in finished(tmp_path).items()
+    }
+    found = yaml.safe_load((tmp_path / "hydra/optimization_results.yaml").read_bytes())
+    assert len(errors) == 3
+    assert list(found["best_params"]) == ["prior"]
+    assert found["best_value"] == errors[found["best_params"]["prior"]] == min(errors.values())

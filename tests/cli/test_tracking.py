@@ -5,8 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
+from PIL import Image
+
+from s4tc_jax.cli.tracking import tracked
 
 TINY = ["data.size=32", "data.train=6", "data.test=2", "samples=200"]
 
@@ -43,8 +47,20 @@ def test_the_tables_pictures_and_model_are_logged(scenes_run):
     assert [row[1:] for row in json.loads(path.read_text())["data"]] == metrics_of(scenes_run)["confusion"]
     assert json.loads(leet(scenes_run, "summary"))["history_keys"]["classes.nrows"]["last"] == 7
     assert len(list(scenes_run.glob("wandb/offline-run-*/files/media/images/pictures*"))) == 6
+    assert list(scenes_run.glob("wandb/offline-run-*/files/media/images/mask/overlays*"))
     (model,) = [artifact for artifact in records(scenes_run, "artifact") if artifact["type"] == "model"]
     assert [entry["path"] for entry in model["manifest"]["contents"]] == ["model.safetensors"]
+
+
+def test_steps_that_start_again_and_a_sequences_overlay_are_kept(tmp_path):
+    truth = np.array([-1, 0, 1, 1], np.int8)
+    with tracked({"wandb": {"mode": "offline"}}, tmp_path, {}) as tracker:
+        for step, loss in [(10, 0.9), (20, 0.5), (10, 0.4)]:
+            tracker.log({"step": step, "loss": loss})
+        tracker.log_overlays({"trace": (np.zeros((2, 4, 3), np.uint8), truth, truth[::-1])}, ["rest", "beat"])
+    assert history(tmp_path, "loss") == ("step", [0.9, 0.5, 0.4])
+    masks = [np.asarray(Image.open(path)).tolist() for path in tmp_path.glob("wandb/offline*/**/*.mask.png")]
+    assert sorted(masks) == [[[0, 1, 2, 2]] * 2, [[2, 2, 1, 0]] * 2]
 
 
 def test_a_sweeps_runs_share_a_group_and_are_named_by_their_overrides(command, tmp_path):
