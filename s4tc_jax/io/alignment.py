@@ -35,7 +35,7 @@ def aligned(values: np.ndarray, path: Path, image: Path, same_voxels: bool = Tru
     turned = orientations.apply_orientation(volume, turn)
     if same_voxels and turned.shape[: len(space)] == space:  # Another size has its own message.
         _check_same_voxels(step @ orientations.inv_ornt_aff(turn, volume.shape), space, path, image)
-    return turned
+    return turned[:, :, 0] if values.ndim == 3 and turned.shape[2] == 1 else turned
 
 
 def _geo_affine(path: Path) -> np.ndarray | None:

@@ -80,7 +80,7 @@ def _inferred(
         layouts = {axes: axes.index("C") for axes in (last, first, *["ZCYX"] * (len(shape) == 4))}
         fits = [axes for axes, at in layouts.items() if shape[:at] + shape[at + 1 :] == space]
         fits = fits or [axes for axes, at in layouts.items() if shape[at] == channels]
-        if not fits and channels == 1 and _is_stack(shape):
+        if not fits and channels == 1 and is_stack(shape):
             return plain
         return fits[0] if fits else first if shape[0] <= FEW < shape[-1] else last
     if shape[-1] <= FEW and channels in (None, shape[-1]):
@@ -95,8 +95,8 @@ def _inferred(
     )
 
 
-def _is_stack(shape: tuple[int, ...]) -> bool:
-    """Slices, and not bands that come last: the last two axes are more like a picture than the first two."""
+def is_stack(shape: tuple[int, ...]) -> bool:
+    """Whether three axes are slices and not bands: the last two are more like a picture than the first."""
     if len(shape) != 3 or min(shape) <= FEW:
         return False
     return abs(math.log(shape[1] / shape[2])) <= abs(math.log(shape[0] / shape[1]))

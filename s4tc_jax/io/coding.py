@@ -3,7 +3,7 @@
 import colorsys
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -83,6 +83,16 @@ class Coding:
         if isinstance(value, tuple):
             return value
         return self.palette[value] if self.palette and 0 <= value < len(self.palette) else (value,) * 3
+
+    def with_nodata(self) -> tuple["Coding", int]:
+        """The coding with a void that a nodata tag can name, its own or a free one, and the tag's value."""
+        candidates = [*self.void, *range(255, -1, -1)]
+        if self.kind == "colours":  # A tag names a colour only if its three bands are equal.
+            greys = (colour for colour in map(self.colour_of, candidates) if len(set(colour)) == 1)
+            colour = next(colour for colour in greys if colour not in self.values)
+            return replace(self, void=(colour,)), colour[0]
+        value = next(value for value in candidates if isinstance(value, int) and value not in self.values)
+        return replace(self, void=(value,)), value
 
     def to_json(self) -> dict[str, Any]:
         """The coding as a model file describes it."""

@@ -1,6 +1,5 @@
 """Writing labels in the masks' coding, with the name and geometry of their image."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -40,10 +39,7 @@ def write_labels(folder: OutputFolder, labels: np.ndarray, coding: Coding, like:
     """Writes class numbers `(*space,)`, -1 for void, to `labels/`. Nodata pixels of `like` become void."""
     kind, dtype, nodata = _suffix(like, coding), coding.dtype, None
     if like.valid is not None:
-        labels = np.where(like.valid, labels, np.int16(-1))
-    if like.valid is not None or not coding.void:
-        coding, spare = _with_nodata(coding)
-        nodata = None if like.valid is None else spare
+        labels, (coding, nodata) = np.where(like.valid, labels, np.int16(-1)), coding.with_nodata()
     if kind == ".png":
         dtype = dtype if dtype in ("bool", "uint16") and not coding.palette else "uint8"
     elif kind != ".npy":
@@ -76,18 +72,6 @@ def write_channels(path: Path, values: np.ndarray, like: Image) -> None:
     own = like.axes + "C"
     axes = "".join(sorted(own, key="TZCYX".find))
     write_tiff(path, values.transpose([own.index(axis) for axis in axes]), axes, like.stored)
-
-
-def _with_nodata(coding: Coding) -> tuple[Coding, int]:
-    """The coding with a first void that a nodata tag can name, and the tag's value."""
-    # A tag names a colour only if its three bands are equal.
-    candidates = [*coding.void, *range(255, -1, -1)]
-    if coding.kind == "colours":
-        greys = (colour for colour in map(coding.colour_of, candidates) if len(set(colour)) == 1)
-        colour = next(colour for colour in greys if colour not in coding.values)
-        return replace(coding, void=(colour,)), colour[0]
-    value = next(value for value in candidates if isinstance(value, int) and value not in coding.values)
-    return replace(coding, void=(value,)), value
 
 
 def _colour_table(coding: Coding) -> tuple[RGB, ...]:

@@ -78,11 +78,12 @@ def _raw_labels(array: Any, source: str) -> tuple[np.ndarray, Form]:
 
 
 def encode(labels: np.ndarray, coding: Coding, dtype: Any = None) -> np.ndarray:
-    """The masks' values `(*space,)` or colours `(*space, 3)` for class numbers. -1 is the first void."""
-    labels = np.asarray(labels)
-    if labels.min() < 0 and not coding.void:
-        raise InputError("some pixels have no class, and the masks have no void value to write for them")
-    values = np.array(coding.values + coding.void[: int(labels.min() < 0)])
+    """The masks' values `(*space,)` or colours `(*space, 3)` for class numbers `(*space,)`.
+
+    -1 becomes the first void, or where the masks have none the highest free value up to 255.
+    """
+    labels, void = np.asarray(labels), coding.void or coding.with_nodata()[0].void
+    values = np.array(coding.values + void[: int(labels.min() < 0)])
     # A void that no mask held, or a class met later, may not fit the masks' type.
     table = values.astype(dtype or coding.dtype)
     if not np.array_equal(table, values):

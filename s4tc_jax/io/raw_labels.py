@@ -145,12 +145,10 @@ def _is_one_hot(values: np.ndarray, named: bool) -> bool:
     members = np.count_nonzero(values, -1)
     if members.max() > 1 or np.count_nonzero(values == high) != members.sum():
         return False
-    if named:
-        return True
-    if values.ndim == 2:  # a sequence, and not a line through a narrow image
+    if values.ndim == 2 and not named:  # a sequence, and not a line through a narrow image
         return bool(members.all()) and len(values) >= 8 * channels
     used = np.count_nonzero(values.any(tuple(range(values.ndim - 1))))
-    return bool(members.all() or (members.mean() > 0.5 and used > 1))
+    return bool(members.all() or (used > 1 and (named or members.mean() > 0.5)))
 
 
 def _one_number(values: np.ndarray, stored: Stored, source: str) -> tuple[np.ndarray, Form]:

@@ -312,8 +312,7 @@ def test_void_that_the_masks_type_cannot_hold(tmp_path):
     assert_array_equal(
         read_image(write(tmp_path, np.array([[0, 1, -1]]), coding)).values.ravel(), [0, 1, 255]
     )
-    with pytest.raises(InputError, match="no void value"):
-        encode(np.array([[0, -1]]), Coding.of_values("ab", [0, 1]))
+    assert_array_equal(encode(np.array([1, -1]), Coding.of_values("ab", [0, 255])), [255, 254])
 
 
 def test_parse_void():
@@ -369,6 +368,11 @@ def test_strokes_on_a_palettes_clear_entry(tmp_path):
 def test_arrays_follow_the_rules_of_files(form, shape):
     mask = form(labels := blobs(4, shape))
     assert_array_equal(decode(mask, coding_of_arrays([mask])[0]), labels)
+
+
+def test_numbers_in_the_red_channel_are_not_one_hot(tmp_path):
+    path = save(tmp_path / "a.png", blobs(2)[..., None] * np.uint8([1, 0, 0]))
+    assert_array_equal(read_labels(path, find_coding([path])[0]), blobs(2))
 
 
 def test_arrays_of_three_slices_and_with_negative_void():

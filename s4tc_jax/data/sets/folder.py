@@ -11,7 +11,7 @@ from s4tc_jax.data.dataset import Dataset, Example, Input, input_of
 from s4tc_jax.data.mask_checks import check_masks
 from s4tc_jax.errors import InputError
 from s4tc_jax.io.class_names import with_names
-from s4tc_jax.io.coding import Coding, parse_void
+from s4tc_jax.io.coding import MISSING, Coding, parse_void
 from s4tc_jax.io.folders import masks_of, read_split, stem
 from s4tc_jax.io.formats import PICTURES, suffix
 from s4tc_jax.io.images import read_image
@@ -66,6 +66,8 @@ def load(root: Path, void: Any = None, axes: str | None = None) -> list[Dataset]
         check_masks(coding, pixels, examples[: len(train)])
 
     notes.append(f"Void: {scored.void_text or 'nothing'}. Set data.void to change that.")
+    if missing := sum(one.counts[MISSING] for one in tallies):
+        notes.append(f"{missing:,} pixels are marked as nodata, and so are void.")
     if test_only := scored.names[coding.n_classes :]:
         notes.append(f"Only the test masks hold {'; '.join(test_only)}, which will be scored as missed.")
     parts = examples[: len(train)], examples[len(train) :]
