@@ -1,6 +1,5 @@
 """`s4tc train`: hands the arguments to Hydra, and each resolved config to a run."""
 
-import copy
 import itertools
 import os
 import re
@@ -61,14 +60,12 @@ def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
     return overrides, flags
 
 
-def _job(typed: list[str], config: DictConfig) -> float | None:
-    """`typed` holds the command's own overrides."""
+def _job(config: DictConfig, fixed: set[str]) -> float | None:
+    """`fixed` names the settings to which the command gave a single value."""
     from s4tc_jax.cli.run import Job, run
 
     known = HydraConfig.get()
     overrides, choices = list(known.overrides.task), dict(known.runtime.choices)
-    parsed = OverridesParser.create().parse_overrides(typed)
-    fixed = {one.key_or_group for one in parsed if not one.is_sweep_override()}
     plain: Any = OmegaConf.to_container(config, resolve=True)
     swept = known.mode == RunMode.MULTIRUN
     job = Job(
@@ -87,11 +84,31 @@ def _composing_once() -> AbstractContextManager[Any]:
     compose, checked = ConfigLoaderImpl.load_sweep_config, {}
 
     def once(loader: ConfigLoaderImpl, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
-        if (key := tuple(sweep_overrides)) not in checked:
+        key = tuple(sweep_overrides)
+        if key not in checked or OmegaConf.is_readonly(checked[key].hydra):  # as a launch leaves it
             checked[key] = compose(loader, master_config, sweep_overrides)
-        return copy.deepcopy(checked[key])  # a launcher changes it
+        return checked[key]
 
     return mock.patch.object(ConfigLoaderImpl, "load_sweep_config", once)
+
+
+def _launch(overrides: list[str], swept: bool) -> None:
+    parsed = OverridesParser.create().parse_overrides(overrides)
+    fixed, mistakes = {one.key_or_group for one in parsed if not one.is_sweep_override()}, []
+
+    def job(config: DictConfig) -> float | None:
+        try:
+            return _job(config, fixed)
+        except InputError as error:
+            if swept:
+                raise
+            mistakes.append(error)  # Hydra would first say which job failed, and there is only one.
+            return None
+
+    with _composing_once():
+        hydra.main(str(HOME / "conf"), "config", version_base="1.3")(job)()
+    if mistakes:
+        raise mistakes[0]
 
 
 def _cause(error: BaseException) -> str:
@@ -122,12 +139,7 @@ def main(arguments: list[str]) -> None:
         overrides.append("out=runs" if swept else f"out=runs/{now}")
     sys.argv = ["s4tc train", f"hydra.searchpath=[{_quoted(f'file://{HOME}')}]", *overrides, *flags]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors come back here, rather than as Hydra's tracebacks
-
-    def job(config: DictConfig) -> float | None:
-        return _job(overrides, config)
-
     try:
-        with _composing_once():
-            hydra.main(str(HOME / "conf"), "config", version_base="1.3")(job)()
+        _launch(overrides, swept)
     except (HydraException, OmegaConfBaseException) as error:
         raise InputError(_cause(error)) from None

@@ -52,7 +52,7 @@ def compare(rows: Sequence[Row], stem: str) -> Iterator[Block]:
     groups = grouped(rows, names)
     scores = {score: label for score, label in SPLITS.items() if column(rows, score)}
     best = best_settings(rows, names)
-    ranked = sorted(names, key=lambda name: -effect(rows, name, next(iter(scores), DECISIVE)))
+    ranked = sorted(names, key=lambda name: -share(rows, name, next(iter(scores), DECISIVE)))
 
     if names and scores:
         yield from _verdicts(groups, names, best)
@@ -112,6 +112,19 @@ def effect(rows: Sequence[Row], name: str, score: str) -> float:
     return max(means, default=0) - min(means, default=0)
 
 
+def share(rows: Sequence[Row], name: str, score: str) -> float:
+    """The percentage of a score's variance that a setting explains, less what chance would (ε²).
+
+    Unlike the gap, it is not swayed by a level that a search drew once or twice. It can fall below 0.
+    """
+    groups = [own for level in levels(rows, name).values() if (own := column(level, score))]
+    pooled = [value for own in groups for value in own]
+    if len(set(pooled)) < 2:
+        return 0
+    within = sum(len(own) * statistics.pvariance(own) for own in groups) / max(len(pooled) - len(groups), 1)
+    return 100 * (1 - within / statistics.variance(pooled))
+
+
 def recall_table(rows: Sequence[Row], file: str) -> Table:
     """Each class's recall in runs that differ in their seeds alone, with the paper's where it has one."""
     run = next(row.run for row in rows if "miou" in row.figures)
@@ -141,13 +154,14 @@ def _effects(
 ) -> Iterator[Block]:
     yield Heading("Which settings matter")
     by_name = {name: own for name in ranked if (own := levels(rows, name))}
-    caption = "The steeper the line, the more a setting matters. Dots are runs, and lines their means."
+    caption = "From the setting that matters most to the least. Dots are runs, and lines their means."
     yield Plot(caption, f"{stem}-curves.png", plots.curves(by_name, scores))
-    yield Table(
-        ["setting", *(f"gap from worst value to best, {label}" for label in scores.values())],
-        [[name, *(f"{effect(rows, name, score):.1f}" for score in scores)] for name in ranked],
-    )
     score, label = next(iter(scores.items()))
+    shares = {name: f"{max(share(rows, name, score), 0):.0f}" for name in ranked}
+    yield Table(
+        ["setting", f"% of {label} variance", *(f"gap from worst to best, {own}" for own in scores.values())],
+        [[name, shares[name], *(f"{effect(rows, name, own):.1f}" for own in scores)] for name in ranked],
+    )
     repeated = [values for own in grouped(rows, ranked).values() if len(values := column(own, score)) > 1]
     if repeated:
         noise = statistics.fmean(map(statistics.variance, repeated)) ** 0.5

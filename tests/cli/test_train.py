@@ -47,7 +47,8 @@ def test_predict_and_evaluate_give_the_runs_figures(scenes_run, s4tc, tmp_path):
 
 def test_an_earlier_run_is_kept(scenes_run, s4tc):
     before = (scenes_run / "config.yaml").read_bytes()
-    assert "overwrite=true" in s4tc("train", "stages=1", f"out={scenes_run}", check=False).stderr
+    (message,) = s4tc("train", "stages=1", f"out={scenes_run}", check=False).stderr.splitlines()
+    assert "overwrite=true" in message
     assert (scenes_run / "config.yaml").read_bytes() == before
 
 

@@ -80,7 +80,7 @@ def test_the_best_settings_are_the_held_out_files_and_not_the_tests(grid):
         "Best on held-out files: context.order=2 context.scales=2, "
         "with a mean IoU of 71.0 ± 1.4 there and 71.0 ± 1.4 on the test split."
     ) in grid[1]
-    assert "| context.order | 20.0 | 20.0 |\n| context.scales | 2.0 | 2.0 |" in grid[1]
+    assert "| context.order | 98 | 20.0 | 20.0 |\n| context.scales | 0 | 2.0 | 2.0 |" in grid[1]
     assert "seeds alone move the held-out mean IoU by ± 1.4" in grid[1]
 
 
@@ -131,6 +131,16 @@ def test_a_search_keeps_every_setting_that_it_drew_and_bins_its_numbers(tmp_path
         "0.16–0.2",
     ]
     assert comparison.effect(rows, "classifier.rate", "miou") == 15
+
+
+def test_a_value_drawn_once_does_not_make_its_setting_the_most_important(tmp_path):
+    for scales, order, score in [(5, 0, 40), (2, 0, 44), (3, 0, 45), (2, 2, 60), (3, 2, 61), (4, 2, 62)]:
+        put(tmp_path, {"context.order": order, "context.scales": scales}, score)
+    rows = table_of(tmp_path)
+    assert [comparison.effect(rows, f"context.{name}", "miou") for name in ("order", "scales")] == [18, 22]
+    # The variance is 502 / 5 in all, 16 / 4 within the orders, and 256 / 2 within the scales.
+    shares = [comparison.share(rows, f"context.{name}", "miou") for name in ("order", "scales")]
+    assert shares == pytest.approx([100 * (1 - 4 / 100.4), 100 * (1 - 128 / 100.4)])
 
 
 def test_runs_by_other_code_are_not_taken_for_seeds(tmp_path):
