@@ -1,5 +1,7 @@
 """The commands in the guides and the Python in the manual, run as they are written."""
 
+import jax
+import numpy as np
 import json
 import re
 import runpy
@@ -16,9 +18,12 @@ def blocks(path, language):
     return "".join(re.findall(rf"```{language}\n(.*?)```", path.read_text(encoding="utf-8"), re.S))
 
 
-@pytest.mark.parametrize("guide", sorted((HOME / "docs/guides").glob("*.md")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("guide", [*sorted((HOME / "docs/guides").glob("*.md")), HOME / "docs/extending.md"], ids=lambda path: path.stem)
 def test_a_guide_ends_with_good_labels(guide, command, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    if guide.stem == "extending":
+        (tmp_path / "rings.py").write_text(blocks(guide, "python"), encoding="utf-8")
+        monkeypatch.syspath_prepend(tmp_path)
     for line in blocks(guide, "sh").splitlines():
         program, *arguments = shlex.split(line.removeprefix("uv run "))
         if program == "python":
@@ -34,7 +39,10 @@ def test_a_guide_ends_with_good_labels(guide, command, tmp_path, monkeypatch, ca
 def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(blocks(HOME / "docs/python.md", "python"), names)
+    with jax.numpy_dtype_promotion("standard"):  # as optax needs
+        exec(blocks(HOME / "docs/python.md", "python"), names)
+    np.testing.assert_array_equal(names["mask"], names["labels"][0])
+    assert names["loss"](names["own"], names["images"][5], names["masks"][5]) < 0.3
     assert (names["labels"][0] == names["masks"][5]).mean() > 0.9
     assert names["posterior"].shape == names["deployed"].shape == (64, 64, 2)
 
