@@ -68,6 +68,8 @@ class Features(NamedTuple):
     def of(cls, maps: Sequence[FeatureMap], geometry: Geometry, mean: Array, gain: Array) -> "Features":
         """From an image's maps, and the `(features,)` mean and gain that standardise them."""
         column_levels = np.repeat([own.level for own in maps], [own.values.shape[-1] for own in maps])
+        if len(column_levels) != len(mean):
+            raise ValueError(f"the parts give {len(column_levels)} features, but the stage has {len(mean)}")
         levels = {}
         for level in sorted({own.level for own in maps}):
             columns = np.flatnonzero(column_levels == level)

@@ -63,7 +63,7 @@ def test_every_stage_has_an_output_and_the_last_is_predicts(segmenter, model):
     for posterior, labels in zip(
         stages, Labeller(model)(Input("", IMAGE), every_stage=True).stages, strict=True
     ):
-        assert (np.argmax(posterior, -1) == labels).mean() > 0.995
+        assert (np.asarray(posterior).argmax(-1) == labels).mean() > 0.995
 
 
 def test_predict_under_jit_and_vmap(model):
