@@ -10,13 +10,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
-from s4tc_jax.bayes.contexts import neighbourhood_histogram, site_counts
+from s4tc_jax.bayes.contexts import neighbourhood_contexts, site_counts
+from s4tc_jax.bayes.observers import Observer
 from s4tc_jax.bayes.published import Published
 from s4tc_jax.bayes.search import approximate_search
 from s4tc_jax.data.dataset import Dataset
 from s4tc_jax.data.sets import msrc
 from s4tc_jax.experiments.bayes.experiment import Scorer, label
-from s4tc_jax.experiments.bayes.observations import Observations, Observer, observe
+from s4tc_jax.experiments.bayes.observations import Observations, observe
 
 SIZE, NEIGHBOURS = 4, 500
 
@@ -33,8 +34,7 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
 def speed(observations: Observations, queries: int) -> None:
     n_labels, rng = len(observations.confusion), np.random.default_rng(0)
     counts = sparse.vstack([site_counts(words, n_labels, 1) for words in observations.words], format="csr")
-    fields = (np.eye(n_labels, dtype=np.float32)[labels] for labels in observations.test.labels)
-    contexts = np.concatenate([neighbourhood_histogram(one, SIZE).reshape(-1, n_labels) for one in fields])
+    contexts = np.concatenate([neighbourhood_contexts(words, n_labels, SIZE) for words in observations.words])
     n = len(contexts)
     asked = contexts[rng.permutation(n)[:queries]]
     peers = {}

@@ -3,9 +3,9 @@
 import numpy as np
 
 from s4tc_jax.bayes.denoising import denoise
-from s4tc_jax.bayes.majority import majority_filter
 from s4tc_jax.bayes.published import Published
 from s4tc_jax.experiments.bayes import simulation
+from s4tc_jax.experiments.bayes.experiment import majority_filter
 
 LENGTH = 50_000
 

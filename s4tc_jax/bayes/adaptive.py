@@ -1,97 +1,95 @@
 """The default method: settings that suit the errors at hand, and the labels that follow from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from scipy.special import softmax
 
-from s4tc_jax.bayes.chain import Chain, chain_posterior, fit_chain
-from s4tc_jax.bayes.channel import class_shares, count_labels, error_rate, hedged
-from s4tc_jax.bayes.evidence import Smoothing, Weights, evidence, posterior
+from s4tc_jax.bayes import safeguard
+from s4tc_jax.bayes.chain import Chain, chain_logits, fit_chain
+from s4tc_jax.bayes.channel import Channel, PerClass, count_labels, hedged, own_classes
+from s4tc_jax.bayes.evidence import Smoothing, Weights, smoothed_logits
 from s4tc_jax.bayes.fitting import NARROWEST, fit_to_hidden
-from s4tc_jax.bayes.observed import Observed, sample
+from s4tc_jax.bayes.inversion import class_shares
+from s4tc_jax.bayes.observed import Cleaning, Observed, sample
 from s4tc_jax.bayes.patchiness import patch_lengths, region_lengths, scene_variety
 
 Settings = Smoothing | Chain
 
-# Sample sizes, in sites times classes. Patchy errors vary far more from map to map than speckled ones.
-SMALL_SAMPLE, LARGE_SAMPLE = 1 << 21, 1 << 25
+SMALL_SAMPLE = 1 << 21  # Sites times classes.
 
 # Chosen on MSRC's and CamVid's training and validation images, and on simulated errors.
 SPECKLED = Weights(own=1.0, prior=2.0, agreement=1.0, scene=0.0, share=0.0)
-PATCHY = Weights(own=0.2, prior=0.45, agreement=1.3, scene=-0.3, share=0.1)  # The scenes' variety is added.
-DOUBT = 0.4
+PATCHY = Weights(
+    own=0.2, prior=0.3, agreement=1.45, scene=-0.25, share=0.05
+)
+VARIED = Weights(own=0.15, prior=0.0, agreement=0.0, scene=1.0, share=0.0)  # Added as far as the scenes vary.
+HEDGE = 0.4
 
 
 class Denoiser(NamedTuple):
-    channel: Float[np.ndarray, "X Y"]
+    """How to read a set of maps."""
+
+    channel: Channel
+    """Hedged as far as the errors call for."""
     shares: Float[np.ndarray, " X"]
     settings: Settings
+    record: safeguard.Record | None = None
+    """How its changes fared on calibration pairs."""
 
 
-def estimate(observed: Observed, channel: Float[np.ndarray, "X Y"]) -> Denoiser:
-    """Settings from the unlabelled maps alone."""
+def estimate(observed: Observed, channel: Channel) -> Denoiser:
+    """A denoiser from the unlabelled maps and their channel `(X, Y)` alone."""
     maps, seen = observed.labels, count_labels(observed.labels, channel.shape[1]).sum(0)
     channel = hedged(channel, seen, 0)
     shares = class_shares(maps, channel)
-    if error_rate(channel, shares) < 1e-6:
-        return Denoiser(channel, shares, Smoothing((1.0,) * maps[0].ndim, Weights(1.0, 0.0, 0.0, 0.0, 0.0)))
     lengths = patch_lengths(maps, channel, shares)
     if not any(lengths):
-        likelihoods = [
-            observed.likelihood(channel, *crop) for crop in sample(maps, SMALL_SAMPLE // len(channel))
-        ]
+        crops = sample(maps, SMALL_SAMPLE // len(channel))
+        likelihoods = [observed.likelihood(channel, *crop) for crop in crops]
         return Denoiser(channel, shares, speckled_settings(likelihoods, shares))
     # The window must outvote a patch and stay inside a region, and errs on the small side.
     between = np.cbrt(np.square(lengths) * np.maximum(region_lengths(maps, channel, shares), lengths))
-    widths = tuple(np.maximum(0.9 * between, NARROWEST).tolist())
-    channel = hedged(channel, seen, DOUBT)
-    shares = class_shares(maps, channel)
-    weights = PATCHY._replace(scene=PATCHY.scene + scene_variety(maps, channel))
-    return Denoiser(channel, shares, _restrained(Smoothing(widths, weights), Observed(maps), channel, shares))
+    scale = 1.8 if len(lengths) == 1 else 0.9  # On a line, a patch fills far more of a window.
+    widths = tuple(np.maximum(scale * between, NARROWEST).tolist())
+    channel = hedged(channel, seen, HEDGE)
+    weights = Weights(*np.add(PATCHY, np.multiply(VARIED, scene_variety(maps, channel))).tolist())
+    return Denoiser(channel, class_shares(maps, channel), Smoothing(widths, weights))
 
 
-def speckled_settings(likelihoods: Sequence[np.ndarray], shares: np.ndarray) -> Settings:
-    """With independent errors the prior can be fitted to the observations themselves."""
+def speckled_settings(likelihoods: Sequence[PerClass], shares: np.ndarray) -> Settings:
+    """A prior fitted to the likelihoods `(*space, X)` themselves, as independent errors allow."""
     ndim = likelihoods[0].ndim - 1
-    return (
-        fit_chain(likelihoods)
-        if ndim == 1
-        else fit_to_hidden(likelihoods, shares, Smoothing((1.5,) * ndim, SPECKLED))
-    )
+    if ndim == 1:
+        return fit_chain(likelihoods)
+    return fit_to_hidden(likelihoods, shares, Smoothing((1.5,) * ndim, SPECKLED))
 
 
-def _restrained(
-    smoothing: Smoothing, observed: Observed, channel: np.ndarray, shares: np.ndarray
-) -> Smoothing:
-    """Raises a site's own weight until no more sites are overruled than the channel gets wrong."""
-    margins = []
-    for crop in sample(observed.labels, LARGE_SAMPLE // 4 // len(channel)):
-        likelihood = observed.likelihood(channel, *crop)
-        terms = evidence(likelihood, shares, smoothing.widths)[likelihood.any(-1)]
-        own, context = terms[..., 0], terms[..., 1:] @ np.array(smoothing.weights[1:], np.float32)
-        lead = own.max(1, keepdims=True) - own
-        deficit = context - np.take_along_axis(context, own.argmax(1)[:, None], 1)
-        margins.append(
-            (deficit / np.where(lead > 0, lead, np.inf)).max(1)
-        )  # The least weight that keeps the site.
-    needed = float(np.quantile(np.concatenate(margins), max(1 - 1.1 * error_rate(channel, shares), 0)))
-    return smoothing._replace(weights=smoothing.weights._replace(own=max(smoothing.weights.own, needed)))
-
-
-def infer(
-    likelihood: Float[np.ndarray, "*space X"], shares: np.ndarray, settings: Settings
-) -> Float[np.ndarray, "*space X"]:
-    """The posterior of one map."""
+def infer(likelihood: PerClass, shares: np.ndarray, settings: Settings) -> PerClass:
+    """The logits `(*space, X)` of one map's posterior, from its likelihood `(*space, X)`."""
     if isinstance(settings, Chain):
-        return chain_posterior(likelihood, settings)
-    return posterior(likelihood, shares, settings)
+        return chain_logits(likelihood, settings)
+    return smoothed_logits(likelihood, shares, settings)
 
 
-def relabel(observed: Observed, denoiser: Denoiser) -> Iterator[np.ndarray]:
-    """The most probable classes of each map in turn. Void stays void."""
-    channel, shares, settings = denoiser
-    for index, labels in enumerate(observed.labels):
-        best = infer(observed.likelihood(channel, index), shares, settings).argmax(-1)
-        yield np.where(labels < 0, -1, best).astype(np.int16)
+def default_method(observed: Observed, channel: Channel, denoiser: Denoiser) -> Cleaning:
+    """Gives each site its most probable class, unless the measured `channel` `(X, Y)` speaks against it."""
+    maps, own, shares = observed.labels, own_classes(channel), denoiser.shares
+
+    def logits(index: int) -> PerClass:
+        return infer(observed.likelihood(denoiser.channel, index), shares, denoiser.settings)
+
+    measured = hedged(channel, count_labels(maps, len(own)).sum(0), 0)
+    joints = [shares[:, None] * one @ np.eye(len(channel))[own] for one in (measured, denoiser.channel)]
+    challenges = [safeguard.challenge(logits(index), labels, own) for index, labels in enumerate(maps)]
+    cleaned = safeguard.settle(challenges, joints[0], joints[1], denoiser.record)
+
+    def posterior(index: int) -> PerClass:
+        found, labels = softmax(logits(index), -1), cleaned[index]
+        held = found.argmax(-1) != labels
+        found[held] = safeguard.without_context(joints[0])[labels[held]]
+        return found * (labels >= 0)[..., None]
+
+    return Cleaning(cleaned, posterior, channel, denoiser.settings)

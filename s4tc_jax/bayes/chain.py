@@ -8,25 +8,27 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from s4tc_jax.bayes.channel import rates
+from s4tc_jax.bayes.channel import normalise
 
 STEPS = 40
 
 
 class Chain(NamedTuple):
+    """The probability of the next site's class, with a row per class of this one."""
+
     transition: Float[np.ndarray, "X X"]
-    """The probability of the next site's class, a row per class of this one."""
 
 
 def fit_chain(likelihoods: Sequence[Float[np.ndarray, "n X"]]) -> Chain:
-    """Baum-Welch on the transitions alone."""
+    """Baum-Welch on the transitions alone, from the likelihoods `(n, X)` of each sequence."""
     return Chain(np.asarray(_fit(*_joined(likelihoods))))
 
 
-def chain_posterior(likelihood: Float[np.ndarray, "n X"], chain: Chain) -> Float[np.ndarray, "n X"]:
+def chain_logits(likelihood: Float[np.ndarray, "n X"], chain: Chain) -> Float[np.ndarray, "n X"]:
+    """The log-posterior `(n, X)` of one sequence, up to a constant at each site, by forward-backward."""
     joined, linked = _joined([likelihood])
-    before, after = _messages(joined, linked, chain.transition)
-    return rates(np.asarray(before) * joined * np.asarray(after))[: len(likelihood)]
+    before, after = map(np.asarray, _messages(joined, linked, chain.transition))
+    return np.log(before * joined * after + 1e-30)[: len(likelihood)]
 
 
 def _joined(likelihoods: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -49,7 +51,7 @@ def _messages(
     def sweep(matrix: Array, links: Array, reverse: bool) -> Array:
         def step(message: Array, site: tuple[Array, Array]) -> tuple[Array, Array]:
             passed = ((message * site[0])[:, None] * matrix).sum(0)
-            return jnp.where(site[1], passed / passed.sum(), flat), message
+            return jnp.where(site[1], normalise(passed), flat), message
 
         return jax.lax.scan(step, flat, (likelihood, links), reverse=reverse)[1]
 
@@ -65,10 +67,8 @@ def _fit(likelihood: Array, linked: Array) -> Array:
         before, after = _messages(likelihood, linked, transition)
         here, there = (before * likelihood)[:-1], (after * likelihood)[1:]
         total = (jnp.matmul(here, transition, precision="highest") * there).sum(1, keepdims=True)
-        counts = transition * jnp.matmul(
-            jnp.where(linked[:-1, None], here / total, 0).T, there, precision="highest"
-        )
-        counts += sticky  # One imagined step a class keeps short sequences from ruling a transition out.
-        return counts / counts.sum(1, keepdims=True)
+        pairs = jnp.matmul(jnp.where(linked[:-1, None], here / total, 0).T, there, precision="highest")
+        # One imagined step a class keeps short sequences from ruling a transition out.
+        return normalise(transition * pairs + sticky)
 
     return jax.lax.fori_loop(0, STEPS, step, sticky)

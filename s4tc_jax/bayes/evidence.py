@@ -1,14 +1,13 @@
-"""The default method: a weighted sum of what a site, its window and its whole map say about its class."""
+"""The default posterior: a weighted sum of what a site, its window and its whole map say about its class."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
-from scipy.special import softmax
+from jaxtyping import Array, Bool, Float
 
-from s4tc_jax.bayes.window import surroundings
+from s4tc_jax.bayes.channel import PerClass, normalise
 
 WINDOW_STEPS = 6
 MAP_STEPS = 12
@@ -38,40 +37,55 @@ class Smoothing(NamedTuple):
 
 
 def evidence(
-    likelihood: Float[np.ndarray, "*space X"], shares: Float[np.ndarray, " X"], widths: tuple[float, ...]
-) -> Float[np.ndarray, "*space X terms"]:
-    """The terms of `Weights`, in order. Void sites have a likelihood of zero and say nothing."""
-    return np.stack(np.broadcast_arrays(*_terms(likelihood, shares, widths)), axis=-1)
+    likelihood: PerClass, shares: np.ndarray, widths: tuple[float, ...], where: Bool[np.ndarray, "*space"]
+) -> Float[np.ndarray, "sites X terms"]:
+    """The terms of `Weights` at the sites `where`, for a likelihood `(*space, X)` and class shares `(X,)`."""
+    terms = _terms(_padded(likelihood), shares, np.array(widths, np.float32))
+    return np.stack([term[where.nonzero()] for term in np.broadcast_arrays(*terms)], axis=-1)
 
 
-def posterior(
-    likelihood: Float[np.ndarray, "*space X"], shares: Float[np.ndarray, " X"], smoothing: Smoothing
-) -> Float[np.ndarray, "*space X"]:
-    """The softmax of the weighted evidence."""
-    terms = _terms(likelihood, shares, smoothing.widths)
-    return softmax(sum(weight * term for weight, term in zip(smoothing.weights, terms, strict=True)), axis=-1)
+def smoothed_logits(likelihood: PerClass, shares: np.ndarray, smoothing: Smoothing) -> PerClass:
+    """The weighted sum of the evidence, `(*space, X)`, whose softmax is the posterior."""
+    widths, weights = (np.array(one, np.float32) for one in smoothing)
+    terms = map(np.asarray, _terms(_padded(likelihood), shares, widths))
+    logits = sum(weight * term for weight, term in zip(weights, terms, strict=True))
+    return np.asarray(logits)[tuple(map(slice, likelihood.shape))]
 
 
-def _terms(likelihood: np.ndarray, shares: np.ndarray, widths: tuple[float, ...]) -> list[np.ndarray]:
+def surroundings(field: Float[Array, "*space C"], widths: Float[Array, " axes"]) -> Float[Array, "*space C"]:
+    """Σ_j exp(−Σ_axis |i − j| / width) field_j over every site j but i, for a field `(*space, C)` ≥ 0.
+
+    The cost does not depend on the widths. Nothing lies beyond the border, so zero padding changes no sum.
+    """
+    total = field
+    for axis in range(field.ndim - 1):
+        lines = jnp.moveaxis(total, axis, 0)
+        total = jnp.moveaxis(_both_ways(lines, jnp.exp(-1 / widths[axis])), 0, axis)
+    return jnp.maximum(total - field, 0)
+
+
+def _both_ways(lines: Array, decay: Array) -> Array:
+    def step(carried: Array, line: Array) -> tuple[Array, Array]:
+        return decay * (carried + line), carried
+
+    nothing = jnp.zeros_like(lines[0])
+    return lines + jax.lax.scan(step, nothing, lines)[1] + jax.lax.scan(step, nothing, lines, reverse=True)[1]
+
+
+def _padded(likelihood: PerClass) -> PerClass:
     """Pads with void to one of four sizes an octave, so that maps of mixed sizes share compiled programs."""
-    space = likelihood.shape[:-1]
-    extra = [(0, -side % 2 ** max(side.bit_length() - 3, 0)) for side in space]
-    terms = _padded_terms(np.pad(likelihood, [*extra, (0, 0)]), shares, np.array(widths, np.float32))
-    return [np.asarray(term)[tuple(map(slice, space))] for term in terms]
-
-
-def _rates(values: Array) -> Array:
-    return values / jnp.maximum(values.sum(-1, keepdims=True), 1e-20)
+    extra = [(0, -side % 2 ** max(side.bit_length() - 3, 0)) for side in likelihood.shape[:-1]]
+    return np.pad(likelihood, [*extra, (0, 0)])
 
 
 @jax.jit
-def _padded_terms(likelihood: Array, shares: Array, widths: Array) -> tuple[Array, ...]:
+def _terms(likelihood: Array, shares: Array, widths: Array) -> tuple[Array, ...]:
     # Both priors come from the inversion's EM step, which serves any observation with a likelihood.
     def window_step(_: int, prior: Array) -> Array:
-        return _rates(surroundings(_rates(prior * likelihood), widths)) + RARE
+        return normalise(surroundings(normalise(prior * likelihood), widths)) + RARE
 
     def map_step(_: int, prior: Array) -> Array:
-        return _rates(_rates(prior * likelihood).sum(space, keepdims=True))
+        return normalise(normalise(prior * likelihood).sum(space, keepdims=True))
 
     space = tuple(range(likelihood.ndim - 1))
     shares = jnp.expand_dims(shares, space)

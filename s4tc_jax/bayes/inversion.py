@@ -1,4 +1,6 @@
-"""From the distribution of observations back to the distribution of true labels."""
+"""Step 3: from the distribution of observations back to the distribution of true classes."""
+
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -6,6 +8,7 @@ import numpy as np
 from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, ArrayLike, Float
 
+from s4tc_jax.bayes.channel import Channel, Map, count_labels, normalise
 from s4tc_jax.errors import InputError
 
 STEPS = 32
@@ -17,6 +20,7 @@ def invert_channel(
 ) -> Float[Array, "*batch X"]:
     """The prior P on the simplex that minimises KL(p_y ‖ QᵀP), where Q(y|x) has a row per true class.
 
+    `p_y` is `(*batch, Y)`, the channel `(X, Y)` and the result `(*batch, X)`.
     Both arguments may be counts or rates, and the channel rectangular or singular. Where many priors fit
     equally well the result is a central one. Works under `jit`, `vmap` and `grad`; derivatives are those of
     the optimum itself, by the implicit function theorem.
@@ -27,17 +31,22 @@ def invert_channel(
 def invert_plainly(
     p_y: Float[ArrayLike, "*batch Y"], channel: Float[ArrayLike, "X Y"]
 ) -> Float[Array, "*batch X"]:
-    """Q⁻ᵀ p_y (or the pseudo-inverse), with negative entries cut and the rest rescaled."""
+    """Q⁻ᵀ p_y `(*batch, X)`, by the pseudo-inverse, with negative entries cut and the rest rescaled."""
     p_y, channel = _checked(p_y, channel)
     prior = jnp.matmul(p_y, jnp.linalg.pinv(channel), precision="highest")
-    return _rates(jnp.maximum(prior, 1e-12))
+    return normalise(jnp.maximum(prior, 1e-12))
+
+
+def class_shares(maps: Sequence[Map], channel: Channel) -> Float[np.ndarray, " X"]:
+    """Each true class's share of all the sites, `(X,)`, from their observations alone."""
+    seen = normalise(count_labels(maps, channel.shape[1]).sum(0))
+    return np.asarray(invert_channel(seen, channel), np.float32)
 
 
 def _checked(p_y: ArrayLike, channel: ArrayLike) -> tuple[Array, Array]:
     for name, values in (("p_y", p_y), ("the channel", channel)):
-        if not isinstance(values, jax.core.Tracer) and not np.all(
-            np.isfinite(values) & (np.asarray(values) >= 0)
-        ):
+        concrete = np.asarray(0 if isinstance(values, jax.core.Tracer) else values)
+        if not np.all(np.isfinite(concrete) & (concrete >= 0)):
             raise InputError(f"{name} has negative or non-finite entries")
     p_y, channel = jnp.asarray(p_y), jnp.asarray(channel)
     if channel.ndim != 2 or p_y.shape[-1:] != channel.shape[1:]:
@@ -46,12 +55,7 @@ def _checked(p_y: ArrayLike, channel: ArrayLike) -> tuple[Array, Array]:
             "the channel needs a row per true class and a column per entry of p_y's last axis"
         )
     dtype = jnp.float64 if jnp.float64 in (p_y.dtype, channel.dtype) else jnp.float32
-    return _rates(p_y.astype(dtype)), _rates(channel.astype(dtype))
-
-
-def _rates(counts: Array) -> Array:
-    total = counts.sum(-1, keepdims=True)
-    return counts / jnp.where(total > 0, total, 1)
+    return normalise(p_y.astype(dtype)), normalise(channel.astype(dtype))
 
 
 @jax.jit
@@ -102,9 +106,8 @@ def _minimise(p_y: Array, channel: Array) -> Array:
         gap = prior * slack
         barrier = jnp.maximum(0.2 * gap.mean(), _barrier(prior.dtype))
         move = _newton(prior, p_y, channel, gap, barrier - prior * _slope(prior, p_y, channel))
-        return jax.nn.log_softmax(logits + jnp.log1p(damped(move))), slack * (
-            1 + damped(barrier / gap - 1 - move)
-        )
+        logits = jax.nn.log_softmax(logits + jnp.log1p(damped(move)))
+        return logits, slack * (1 + damped(barrier / gap - 1 - move))
 
     start = jnp.zeros_like(channel[:, 0])
     steps = STEPS * channel.dtype.itemsize // 4

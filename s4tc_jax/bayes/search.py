@@ -1,4 +1,4 @@
-"""P(y|ξ): the observations at the sites whose contexts are nearest."""
+"""Step 2: P(y|ξ), from the observations at the sites whose contexts are nearest."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from s4tc_jax.bayes.channel import rates
+from s4tc_jax.bayes.channel import normalise
 
 BLOCK = 1 << 22  # Distances held at once.
 DIMENSIONS = 32  # Longer contexts are cut to this many principal components before they are clustered.
@@ -19,15 +19,16 @@ PROBED = 64  # Buckets that they search. Only choosing these costs more than lin
 
 
 class Pooled(NamedTuple):
+    """The P(y|ξ) of every site, which is `histograms[groups]`."""
+
     histograms: Float[np.ndarray, "groups Y"]
     groups: Int[np.ndarray, " sites"]
-    """Each site's row of `histograms`."""
 
 
 def exact_search(
     contexts: Float[np.ndarray, "sites D"], counts: sparse.csr_array, k: int, seed: int = 0
 ) -> Pooled:
-    """Pools `counts` over each site's k nearest contexts, in Euclidean distance. Ties fall at random."""
+    """Pools `counts` `(sites, Y)` over each site's k nearest `contexts` `(sites, D)`. Ties fall at random."""
     n = len(contexts)
     order = np.random.default_rng(seed).permutation(n)
     library, shuffled = _library(contexts, (contexts**2).sum(1))[order], counts[order]
@@ -39,7 +40,7 @@ def exact_search(
 def approximate_search(
     contexts: Float[np.ndarray, "sites D"], counts: sparse.csr_array, k: int, seed: int = 0
 ) -> Pooled:
-    """The exact search between small clusters of contexts, the leaves of a principal-axis tree.
+    """`exact_search`, with its shapes, between small clusters: the leaves of a principal-axis tree.
 
     Clusters lie in buckets, and look for neighbours only in the buckets nearest to their own.
     """
@@ -79,7 +80,7 @@ def _nearest(queries: np.ndarray, library: np.ndarray, k: int) -> Int[np.ndarray
 
 def _pooled(nearest: np.ndarray, counts: sparse.csr_array) -> np.ndarray:
     chosen = _membership(nearest.ravel(), np.full(len(nearest), nearest.shape[1]), counts.shape[0])
-    return rates((chosen @ counts).toarray())
+    return normalise((chosen @ counts).toarray())
 
 
 def _reduced(contexts: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -4,11 +4,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from s4tc_jax.bayes.observers import Observer
 from s4tc_jax.bayes.published import CHOICES, Published
 from s4tc_jax.data.dataset import Dataset
 from s4tc_jax.errors import InputError
 from s4tc_jax.experiments.bayes.experiment import Adaptive, run_experiment
-from s4tc_jax.experiments.bayes.observations import Observer, observe
+from s4tc_jax.experiments.bayes.observations import observe
 
 
 def run(settings: dict[str, Any], dataset: Dataset, seed: int, cache: Path) -> dict[str, Any]:

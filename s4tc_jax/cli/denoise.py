@@ -1,167 +1,138 @@
 """`s4tc denoise`: clean any classifier's labels from its confusion matrix."""
 
 import argparse
-import dataclasses
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import track
+import numpy as np
 
-from s4tc_jax.bayes.adaptive import Settings
-from s4tc_jax.bayes.chain import Chain
+from s4tc_jax.bayes.channel import own_classes
 from s4tc_jax.bayes.denoising import clean
-from s4tc_jax.bayes.published import CHOICES, Published
+from s4tc_jax.bayes.evidence import Smoothing
+from s4tc_jax.bayes.observed import Cleaning
+from s4tc_jax.bayes.published import CHOICES, NUMBERS, Published
+from s4tc_jax.cli.console import console, progress
 from s4tc_jax.cli.runtime import speed_up
 from s4tc_jax.errors import InputError
-from s4tc_jax.experiments.bayes.folders import (
-    Batch,
-    Reading,
-    read_with_confusion,
-    read_with_pairs,
-    write_maps,
-)
+from s4tc_jax.experiments.bayes.folders import Batch, BatchReader
 from s4tc_jax.io.coding import name_of, parse_void
 from s4tc_jax.io.confusion import write_csv
+from s4tc_jax.io.folders import stem
+from s4tc_jax.io.images import read_image
+from s4tc_jax.io.label_files import possible_paths, write_labels
 from s4tc_jax.io.ownership import OutputFolder, claim
-
-PUBLISHED_NUMBERS = {
-    "size": "the neighbourhood's radius, in sites",
-    "patch": "a site's side, in pixels",
-    "neighbours": "nearest contexts to pool",
-    "repeats": "passes with the enriched context",
-    "seed": "for ties and the approximate search",
-}
 
 
 def main(arguments: list[str]) -> None:
+    """Runs the command. A map that cannot be read is left out, and makes the exit status non-zero."""
     options = _parser().parse_args(arguments)
-    published, reading = _published(options), _reading(options)
+    published, reader = _published(options), _reader(options)
     speed_up()
-    batch = _read(options, reading)
-    with claim(options.out) as folder:
-        _clean(options, batch, published, reading, folder)
-
-
-def _clean(
-    options: argparse.Namespace,
-    batch: Batch,
-    published: Published | None,
-    reading: Reading,
-    folder: OutputFolder,
-) -> None:
+    batch = _read(options, reader)
     refined = options.out / "confusion.csv"
-    outputs = batch.outputs(options.out) + [refined] * options.refine
-    folder.check(outputs, options.overwrite, batch.paths + batch.other_inputs)
-
-    names, void = batch.coding.names, "; ".join(map(name_of, batch.coding.void)) or "none"
-    print(f"Classes: {'; '.join(names)}. Void: {void}.")
-    if unmeasured := [name for name, row in zip(names, batch.counts, strict=True) if not row.any()]:
-        print(f"The confusion matrix has an empty row for: {'; '.join(unmeasured)}.")
-    print(f"Pooling {len(batch.paths)} map(s): each result depends on all of them.", flush=True)
-    cleaning = clean(batch.observed, batch.counts, batch.calibration, options.refine, published)
-    if cleaning.denoiser is not None:
-        print(_described(cleaning.denoiser.settings))
-    if options.refine:
-        rates = zip(names, cleaning.channel, strict=True)
-        with folder.writing(refined) as draft:
-            write_csv(
-                draft, [["", *names], *([name, *(f"{rate:.6f}" for rate in row)] for name, row in rates)]
-            )
-        print(f"Wrote the refined channel to {refined}.")
-    written, console = write_maps(batch, cleaning.labels, folder, reading), Console(stderr=True)
-    changed = sum(
-        track(
-            written,
-            "Cleaning",
-            len(batch.paths),
-            console=console,
-            transient=True,
-            disable=not console.is_terminal,
-        )
-    )
-    sites = sum(labels.size for labels in batch.observed.labels)
-    print(f"Changed {changed / sites:.1%} of the sites. Wrote {options.out / 'labels'}.")
-    if batch.unreadable:
-        sys.exit("\n".join(f"s4tc denoise: left out {message}" for message in batch.unreadable))
+    posteriors = [options.out / "posterior" / f"{stem(path)}.npy" for path in batch.paths]
+    outputs = [output for path in batch.paths for output in possible_paths(options.out, path)]
+    outputs += [refined] * options.refine + posteriors * options.posterior
+    with claim(options.out) as folder:
+        folder.check(outputs, options.overwrite, reader.inputs)
+        console.print(*reader.notes, *_inputs_described(batch), sep="\n")
+        cleaning = clean(batch.observed, batch.counts, batch.calibration, options.refine, published)
+        if options.refine:
+            _write_channel(folder, refined, batch, cleaning.channel)
+        for index in progress(range(len(batch.paths)), "writing"):
+            labels = cleaning.labels[index]
+            like = read_image(batch.paths[index], options.axes, space=labels.shape)
+            write_labels(folder, labels, batch.classes, like)
+            if options.posterior:
+                with folder.writing(posteriors[index]) as draft:
+                    np.save(draft, cleaning.posterior(index))
+            elif posteriors[index] not in reader.inputs:
+                folder.remove(posteriors[index])  # An earlier run's would no longer match the labels.
+    console.print(*_results_described(batch, cleaning), f"Wrote {options.out / 'labels'}.", sep="\n")
+    if reader.unreadable:
+        sys.exit("\n".join(f"s4tc denoise: left out {message}" for message in reader.unreadable))
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "s4tc denoise",
-        description="Clean any classifier's labels by empirical Bayes. "
-        "The maps are pooled: each result depends on them all.",
-    )
+    about = "Clean any classifier's labels by empirical Bayes. Each result depends on all the maps given."
+    parser = argparse.ArgumentParser("s4tc denoise", description=about)
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("--confusion", metavar="CSV", type=Path, help="a row per true class, a column per label, by value")
+    add("--calibrate", nargs=2, metavar=("PREDICTED", "TRUE"), type=Path, help="maps to measure and tune on")
     add = parser.add_argument
     add("labels", metavar="LABELS", type=Path, help="a label map, or a folder of them")
-    source = parser.add_mutually_exclusive_group(required=True).add_argument
-    source(
-        "--confusion",
-        metavar="CSV",
-        type=Path,
-        help="a row per true class, a column per label, in order of value",
-    )
-    source(
-        "--calibrate", nargs=2, metavar=("PREDICTED", "TRUE"), type=Path, help="maps to measure and tune on"
-    )
     add("--out", metavar="DIR", type=Path, required=True, help="the cleaned maps go to DIR/labels")
+    add("--posterior", action="store_true", help="also write DIR/posterior/STEM.npy")
     add("--overwrite", action="store_true", help="replace earlier results")
     add("--refine", action="store_true", help="improve a rough matrix by EM; for speckled errors only")
-    add(
-        "--probabilities",
-        metavar="DIR",
-        type=Path,
-        help="the classifier's probabilities or logits, as STEM.npy",
-    )
+    add("--probabilities", metavar="DIR", type=Path, help="the classifier's output, as STEM.npy or TIFF")
     add("--calibration-probabilities", metavar="DIR", type=Path, help="the same for PREDICTED")
     add("--given-layout", choices=("first", "last"), help="where the probabilities' class axis is")
-    add("--classes", nargs="+", metavar="V", help="the value or colour of each row, if the maps lack some")
-    add(
-        "--void", action="append", metavar="V", help="a value (255) or colour (0,0,0) to leave alone, or none"
-    )
+    add("--classes", nargs="+", metavar="V", help="the value or colour of each column, if the maps lack some")
+    add("--void", action="append", metavar="V", help="a value (255) or colour (0,0,0) to skip, or none")
     add("--axes", help="the axes of stacks and arrays, such as ZYX")
     add = parser.add_argument_group("the published method").add_argument
     add("--published", action="store_true", help="use it in place of the default")
     for name, choices in CHOICES.items():
         add(f"--{name}", choices=choices, help=f"default: {getattr(Published, name)}")
-    for name, meaning in PUBLISHED_NUMBERS.items():
+    for name, meaning in NUMBERS.items():
         add(f"--{name}", type=int, metavar="N", help=f"{meaning} (default: {getattr(Published, name)})")
     return parser
 
 
 def _published(options: argparse.Namespace) -> Published | None:
-    names = (field.name for field in dataclasses.fields(Published))
-    given = {name: value for name in names if (value := getattr(options, name)) is not None}
+    given = {name: value for name in (*CHOICES, *NUMBERS) if (value := getattr(options, name)) is not None}
     if given and not options.published:
         raise InputError(f"--{min(given)} is a setting of the published method; add --published")
     return Published(**given) if options.published else None
 
 
-def _reading(options: argparse.Namespace) -> Reading:
+def _reader(options: argparse.Namespace) -> BatchReader:
     try:
         classes = parse_void(options.classes)
     except InputError as error:
-        raise InputError(
-            f"--classes takes values (3) or colours (128,0,0); got {' '.join(options.classes)}"
-        ) from error
-    return Reading(parse_void(options.void), classes, options.axes, options.given_layout)
+        given = " ".join(options.classes)
+        raise InputError(f"--classes takes values (3) or colours (128,0,0); got {given}") from error
+    return BatchReader(parse_void(options.void), classes, options.axes, options.given_layout)
 
 
-def _read(options: argparse.Namespace, reading: Reading) -> Batch:
+def _read(options: argparse.Namespace, reader: BatchReader) -> Batch:
     own, theirs = options.probabilities, options.calibration_probabilities
     if bool(theirs) != bool(own and options.calibrate):
-        raise InputError(
-            "--calibration-probabilities goes with --calibrate and --probabilities: give all three"
-        )
+        raise InputError("--calibration-probabilities needs --calibrate and --probabilities: give all three")
     if options.confusion:
-        return read_with_confusion(options.labels, options.confusion, own, reading)
+        return reader.with_confusion(options.labels, options.confusion, own)
     predicted, true = options.calibrate
-    return read_with_pairs(options.labels, predicted, true, (own, theirs) if own else None, reading)
+    return reader.with_pairs(options.labels, predicted, true, own, theirs)
 
 
-def _described(settings: Settings) -> str:
-    if isinstance(settings, Chain):
-        return "Prior: a Markov chain fitted to the sequences."
-    widths = " × ".join(f"{width:.1f}" for width in settings.widths)
-    weights = ", ".join(f"{name} {weight:.2f}" for name, weight in settings.weights._asdict().items())
-    return f"Window: {widths} sites. Weights: {weights}."
+def _write_channel(folder: OutputFolder, path: Path, batch: Batch, channel: np.ndarray) -> None:
+    rows = zip(batch.classes.names, channel.astype(float).round(6).tolist(), strict=True)
+    with folder.writing(path) as draft:
+        write_csv(draft, [["", *batch.labels.names], *([name, *rates] for name, rates in rows)])
+    console.print(f"Wrote the refined channel to {path}.")
+
+
+def _inputs_described(batch: Batch) -> Iterator[str]:
+    names = batch.classes.names
+    yield f"Classes: {'; '.join(names)}. Void: {batch.labels.void_text or 'none'}."
+    if batch.classes != batch.labels:
+        values = "; ".join(map(name_of, batch.classes.values))
+        yield f"The matrix is {len(names)} × {batch.labels.n_classes}, and its rows are written as {values}."
+    if unmeasured := [name for name, row in zip(names, batch.counts, strict=True) if not row.any()]:
+        yield f"The confusion matrix has an empty row for: {'; '.join(unmeasured)}."
+    yield f"Pooling {len(batch.paths)} map(s): each result depends on all of them."
+
+
+def _results_described(batch: Batch, cleaning: Cleaning) -> Iterator[str]:
+    if isinstance(settings := cleaning.settings, Smoothing):
+        widths = " × ".join(f"{width:.1f}" for width in settings.widths)
+        weights = ", ".join(f"{name} {weight:.2f}" for name, weight in settings.weights._asdict().items())
+        yield f"Window: {widths} sites. Weights: {weights}."
+    elif settings is not None:
+        yield "Prior: a Markov chain fitted to the sequences."
+    own = np.append(own_classes(cleaning.channel), -1)
+    pairs = zip(batch.observed.labels, cleaning.labels, strict=True)
+    changed = sum(np.count_nonzero(own[before] != after) for before, after in pairs)
+    yield f"Changed {changed / sum(labels.size for labels in cleaning.labels):.1%} of the sites."

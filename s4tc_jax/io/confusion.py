@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,28 +17,50 @@ GROUPED = re.compile(r"\+?[1-9]\d{0,2}([.,'’\s]\d{3})+([.,]\d+)?")
 Table = list[list[str]]
 
 
-def read_confusion(path: Path | str) -> np.ndarray:
-    """A square matrix `(true, observed)` of counts or rates. Percentages become rates."""
+class Confusion(NamedTuple):
+    """Counts or rates `(true, observed)`, with the headers of their rows and columns where there are any."""
+
+    counts: np.ndarray
+    rows: list[str]
+    columns: list[str]
+
+
+def read_confusion(path: Path | str) -> Confusion:
+    """The matrix in a CSV file, in order of value if its headers are values. Percentages become rates."""
     path = Path(path)
-    row_names, column_names, body = _without_headers(path, _cells(path))
+    rows, columns, body = _without_headers(path, _cells(path))
     matrix = _numbers(path, body)
-    if len(matrix) != len(matrix.T) or len(matrix) < 2:
-        raise InputError(
-            f"{path}: has {len(matrix)} rows of {len(matrix.T)} numbers; it needs a row and a column "
-            "per class, and no totals"
-        )
-    inner = matrix[:-1, :-1]
-    totals = np.allclose(matrix[-1, :-1], inner.sum(0)) and np.allclose(matrix[:-1, -1], inner.sum(1))
-    if len(matrix) > 2 and totals and matrix[-1, -1] and np.isclose(matrix[-1, -1], inner.sum()):
-        raise InputError(f"{path}: its last row and column are totals; remove them")
+    _check_shape(path, matrix)
+    square, shared = len(matrix) == len(matrix.T), set(rows) & set(columns)
+    # Among names, an extra row is more often a score than a class that the classifier never gives.
+    if shared and (square or not are_values(rows)):
+        if odd := set(rows) ^ set(columns) if square else set(rows) - shared:
+            raise InputError(f"{path}: the class {min(odd)!r} needs both a row and a column")
+        if square:
+            matrix, columns = matrix[:, [columns.index(name) for name in rows]], rows
+    if square:
+        rows, columns = rows or columns, columns or rows
+    matrix, rows = _by_value(matrix, rows)
+    matrix, columns = _by_value(matrix.T, columns)
+    return Confusion(matrix.T, rows, columns)
+
+
+def are_values(names: list[str]) -> bool:
+    """Whether headers are whole numbers, as the classes of a mask are."""
+    return bool(names) and all(re.fullmatch(r"-?\d{1,9}", name) for name in names)
+
+
+def _check_shape(path: Path, matrix: np.ndarray) -> None:
+    height, width = matrix.shape
+    if min(height, width) < 2:
+        raise InputError(f"{path}: has {height} rows of {width} numbers; it needs two of each")
     if not matrix.any():
         raise InputError(f"{path}: every entry is zero")
-    if set(row_names) & set(column_names):
-        if odd := set(row_names) ^ set(column_names):
-            raise InputError(f"{path}: the class {min(odd)!r} needs both a row and a column")
-        matrix, column_names = matrix[:, [column_names.index(name) for name in row_names]], row_names
-    rows, columns = row_names or column_names, column_names or row_names
-    return matrix[_by_value(rows, len(matrix))][:, _by_value(columns, len(matrix))]
+    # Rounded rates add up only roughly.
+    row, column = (np.allclose(one[-1], one[:-1].sum(0), rtol=0.02) for one in (matrix, matrix.T))
+    if (row and column and height > 2) or (row and height > width) or (column and width > height):
+        last = " and ".join(["row"] * row + ["column"] * column)
+        raise InputError(f"{path}: holds totals in its last {last}; remove them")
 
 
 def _cells(path: Path) -> Table:
@@ -72,26 +94,27 @@ def _cells(path: Path) -> Table:
 
 def _without_headers(path: Path, table: Table) -> tuple[list[str], list[str], Table]:
     top, left = table[0], [row[0] for row in table]
-    named_corner = not _numeric(top[0])
     has_top = len(top) > 1 and not any(map(_numeric, top[1:]))
     has_left = len(left) > 1 and not any(map(_numeric, left[1:]))
+    if top[0] == "0" and min(len(top), len(left)) > 2 and _counts_up(top[1:]) and _counts_up(left[1:]):
+        raise InputError(f"{path}: its first row and column may be class numbers; if so, empty the corner")
+    # Class numbers as headers give themselves away by the corner, and by being all different.
+    cornered = not _numeric(top[0]) and all(len(set(one[1:])) == len(one) - 1 for one in (top, left))
     if len(top) == len(left):
-        if top[0] == "0" and len(top) > 2 and top[1:] == left[1:] and _counts_up(top[1:]):
-            raise InputError(
-                f"{path}: its first row and column may be class numbers; if so, empty the corner"
-            )
-        # Class numbers as headers give themselves away by the corner, and by being all different.
-        has_top = has_left = named_corner and all(
-            len(set(names[1:])) == len(names) - 1 for names in (top, left)
-        )
-        if has_top and all(map(_numeric, top[1:] + left[1:])) and set(top[1:]) != set(left[1:]):
+        has_top = has_left = cornered
+        if cornered and all(map(_numeric, top[1:] + left[1:])) and set(top[1:]) != set(left[1:]):
             raise InputError(
                 f"{path}: its first cell, {top[0]!r}, is no number, and the headers do not match"
             )
+    elif cornered and (not top[0] or not (has_top or has_left)):
+        has_top = has_left = True
+    # Without a corner, a header of values is the one line too many. No first class has counts that only rise.
     elif len(left) == len(top) + 1:
-        has_top |= _counts_up(top)
+        has_top |= _rises(top)
     elif len(top) == len(left) + 1:
-        has_left |= _counts_up(left)
+        has_left |= _rises(left)
+    else:
+        has_top, has_left = has_top or _counts_up(top), has_left or _counts_up(left)
     row_names, column_names = left[has_top:] * has_left, top[has_left:] * has_top
     return row_names, column_names, [row[has_left:] for row in table[has_top:]]
 
@@ -104,9 +127,15 @@ def _counts_up(cells: list[str]) -> bool:
     return any(cells == [str(first + i) for i in range(len(cells))] for first in (0, 1))
 
 
-def _by_value(names: list[str], size: int) -> np.ndarray:
-    numbered = names and all(re.fullmatch(r"-?\d+", name) for name in names)
-    return np.argsort([int(name) for name in names], stable=True) if numbered else np.arange(size)
+def _rises(cells: list[str]) -> bool:
+    return are_values(cells) and bool(np.all(np.diff([int(cell) for cell in cells]) > 0))
+
+
+def _by_value(matrix: np.ndarray, names: list[str]) -> tuple[np.ndarray, list[str]]:
+    if not are_values(names):
+        return matrix, names
+    order = np.argsort([int(name) for name in names], stable=True)
+    return matrix[order], [names[index] for index in order]
 
 
 def _numbers(path: Path, body: Table) -> np.ndarray:

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from s4tc_jax.bayes.observers import Observer
 from s4tc_jax.data.dataset import from_arrays
 from s4tc_jax.data.sets import scenes
 from s4tc_jax.errors import InputError
 from s4tc_jax.experiments.bayes.experiment import Scorer
-from s4tc_jax.experiments.bayes.observations import Observer, observe
+from s4tc_jax.experiments.bayes.observations import observe
 from s4tc_jax.experiments.report import write_report
 from s4tc_jax.metrics import confusion, scores
 

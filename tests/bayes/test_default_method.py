@@ -3,14 +3,14 @@ import pytest
 from scipy.special import softmax
 
 from s4tc_jax import denoise
-from s4tc_jax.bayes.chain import Chain, chain_posterior, fit_chain
-from s4tc_jax.bayes.channel import class_shares
-from s4tc_jax.bayes.majority import majority_filter
+from s4tc_jax.bayes.chain import Chain, chain_logits, fit_chain
+from s4tc_jax.bayes.evidence import surroundings
+from s4tc_jax.bayes.inversion import class_shares
 from s4tc_jax.bayes.patchiness import patch_lengths
 from s4tc_jax.bayes.published import Published
 from s4tc_jax.bayes.refinement import refine_channel
-from s4tc_jax.bayes.window import surroundings
 from s4tc_jax.errors import InputError
+from s4tc_jax.experiments.bayes.experiment import majority_filter
 from s4tc_jax.experiments.bayes.simulation import (
     forward_backward,
     lopsided_channel,
@@ -57,7 +57,7 @@ def test_a_lopsided_chain_is_learnt_and_decoded_exactly():
     transition = 0.9 * np.eye(4) + 0.1 * rng.dirichlet(np.ones(4), 4)
     seen = through(rng, markov_chain(rng, transition, 16_000), SYMMETRIC)
     likelihood = SYMMETRIC.T[seen].astype(np.float32)
-    found = chain_posterior(likelihood, Chain(transition.astype(np.float32)))
+    found = softmax(chain_logits(likelihood, Chain(transition.astype(np.float32))), -1)
     np.testing.assert_allclose(found, forward_backward(seen, SYMMETRIC, transition), atol=1e-4)
     np.testing.assert_allclose(fit_chain(np.split(likelihood, 400)).transition, transition, atol=0.025)
 
@@ -150,6 +150,17 @@ def test_void_counts_and_odd_arrays():
     odd = np.asfortranarray(seen, np.float64)
     odd.flags.writeable = False
     np.testing.assert_array_equal(denoise(odd, SYMMETRIC * [[10], [200], [30], [4000]]), found)
+
+
+@pytest.mark.parametrize("published", [None, Published(neighbours=50, search="approximate")])
+def test_the_posterior_peaks_at_the_labels_and_knows_its_errors(published):
+    (truth,), (seen,) = simulated(SYMMETRIC, count=1)
+    seen[:20] = -1
+    found, posterior = denoise(seen, SYMMETRIC, published=published, return_posterior=True)
+    assert posterior.dtype == np.float32
+    np.testing.assert_allclose(posterior.sum(-1), seen >= 0, atol=1e-5)
+    np.testing.assert_array_equal(posterior.argmax(-1)[20:], found[20:])
+    assert posterior.max(-1)[20:].mean() == pytest.approx(accuracy(found[20:], truth[20:]), abs=0.04)
 
 
 @pytest.mark.parametrize("labels", [[[2]], [[2, 2, 2]], [2]])

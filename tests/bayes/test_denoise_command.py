@@ -12,7 +12,7 @@ from s4tc_jax.experiments.bayes.simulation import (
     symmetric_channel,
     through,
 )
-from s4tc_jax.io.confusion import read_confusion
+from s4tc_jax.io.confusion import read_confusion, write_csv
 
 CHANNEL = lopsided_channel(np.random.default_rng(0), 4)
 TRUTH = regions(np.random.default_rng(1), (96, 96), 4, 10)
@@ -103,10 +103,43 @@ def test_calibration_pairs_with_probabilities():
     assert np.mean(denoised(*more, source=source) == TRUTH) > 0.99
 
 
+@pytest.mark.parametrize(
+    ("columns", "rows", "values"),
+    [("", "", [0, 1]), ("1234", "58", [5, 8]), ("abcd", "xy", [0, 1]), ("abcd", "ac", [1, 3])],
+)
+def test_a_rectangular_matrix_gives_its_rows_classes(columns, rows, values):
+    channel, truth = np.array([[4, 3, 2, 1], [1, 2, 4, 3]]) / 10, TRUTH // 2
+    save("maps/a.png", 1 + NUMBERS[through(np.random.default_rng(4), truth, channel)])
+    headed = [["", *columns], *([name, *row] for name, row in zip(rows, channel, strict=False))]
+    write_csv("q.csv", headed if rows else channel)
+    assert np.mean(denoised() == np.array(values)[truth]) > 0.9
+
+
+def test_the_posterior_is_written_when_asked_and_never_left_stale(folder):
+    found = denoised("--posterior")
+    np.testing.assert_array_equal(np.load("out/posterior/a.npy").argmax(-1), found)
+    denoised("--overwrite")
+    assert not (folder / "out/posterior/a.npy").exists()
+
+
+def test_percentages_are_read_as_such_and_it_is_said(capsys):
+    np.save("soft/a.npy", (60 * np.eye(4)[TRUTH] + 10).astype(np.uint8))
+    assert np.mean(denoised("--probabilities", "soft") == TRUTH) > 0.98
+    assert "read as percentages" in capsys.readouterr().out
+
+
+def test_a_file_of_the_users_survives_overwrite(folder):
+    (folder / "out/labels").mkdir(parents=True)
+    save("out/labels/a.png", NUMBERS[TRUTH])
+    with pytest.raises(InputError, match="no record of writing it"):
+        denoised("--overwrite")
+    np.testing.assert_array_equal(Image.open("out/labels/a.png"), TRUTH)
+
+
 def test_refining_writes_the_channel_it_found():
     np.savetxt("q.csv", symmetric_channel(4, 0.2), "%.5f", ",")
     assert np.mean(denoised("--refine") == TRUTH) > 0.9
-    np.testing.assert_allclose(read_confusion("out/confusion.csv"), CHANNEL, atol=0.08)
+    np.testing.assert_allclose(read_confusion("out/confusion.csv").counts, CHANNEL, atol=0.08)
 
 
 def test_the_published_preset():
@@ -132,9 +165,9 @@ def test_nothing_is_overwritten_unasked(folder):
 @pytest.mark.parametrize(
     ("matrix", "more", "cause"),
     [
-        (np.eye(3), [], r"q.csv: has 3 classes, but the maps contain 4 labels"),
-        (symmetric_channel(6, 0.3), [], r"q.csv: has 6 classes, but the maps contain only 4 .* --classes"),
-        (CHANNEL[:2], [], "q.csv: has 2 rows of 4"),
+        (np.eye(3), [], r"q.csv: has 3 columns, but the maps contain 4 labels"),
+        (symmetric_channel(6, 0.3), [], r"q.csv: has 6 columns, but the maps contain only 4 .* --classes"),
+        (CHANNEL[:1], [], "q.csv: has 1 rows of 4"),
         (CHANNEL - 0.1, [], "q.csv, row .* negative"),
         (CHANNEL * [1, 0, 1, 1], [], "label 1, but its column in q.csv is all zeros"),
         (CHANNEL, ["--classes", "0", "1", "2", "9"], "label 3, which --classes lacks"),

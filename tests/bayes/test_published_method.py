@@ -3,18 +3,19 @@ import pytest
 from scipy import ndimage, sparse
 from sklearn.neighbors import NearestNeighbors
 
+from s4tc_jax import denoise
 from s4tc_jax.bayes import search
-from s4tc_jax.bayes.contexts import neighbourhood_histogram, site_counts
-from s4tc_jax.bayes.majority import majority_filter
-from s4tc_jax.bayes.published import Published, published_labels
+from s4tc_jax.bayes.contexts import neighbourhood_contexts, site_counts
+from s4tc_jax.bayes.published import Published, published_method
 from s4tc_jax.errors import InputError
+from s4tc_jax.experiments.bayes.experiment import majority_filter
 from s4tc_jax.experiments.bayes.simulation import lopsided_channel, regions, symmetric_channel, through
 
 
 @pytest.mark.parametrize("shape", [(9,), (5, 6), (3, 4, 5)])
 def test_a_context_counts_the_neighbours_and_not_the_site(shape):
     labels = np.random.default_rng(0).integers(3, size=shape)
-    found = neighbourhood_histogram(np.eye(3, dtype=np.float32)[labels], 2)
+    found = neighbourhood_contexts(labels[..., None], 3, 2).reshape(*shape, 3)
     for site in np.ndindex(shape):
         counts = np.bincount(labels[tuple(slice(max(i - 2, 0), i + 3) for i in site)].ravel(), minlength=3)
         counts[labels[site]] -= 1
@@ -66,7 +67,7 @@ def test_every_form_removes_most_speckled_errors(shape, method):
     rng = np.random.default_rng(3)
     truth, channel = regions(rng, shape, 3, 10), lopsided_channel(rng, 3)
     seen = through(rng, truth, channel)
-    (found,) = published_labels([seen[..., None]], [channel], method)
+    (found,) = published_method([seen[..., None]], [channel], method).labels
     assert np.mean(found != truth) < 0.5 * np.mean(seen != truth)
 
 
@@ -75,7 +76,7 @@ def test_the_whole_image_context_is_plsa_with_fixed_topics():
     channels = [rng.dirichlet(np.ones(size), 3) for size in (5, 7, 4)]
     truths = [rng.choice(3, 400, p=prior) for prior in ([0.8, 0.2, 0], [0.1, 0.3, 0.6])]
     maps = [np.stack([through(rng, truth, channel) for channel in channels], -1) for truth in truths]
-    for words, found in zip(maps, published_labels(maps, channels, Published("image")), strict=True):
+    for words, found in zip(maps, published_method(maps, channels, Published("image")).labels, strict=True):
         each = np.stack([channel.T[words[:, f]] for f, channel in enumerate(channels)])
         topics = np.ones(3) / 3
         for _ in range(500):
@@ -85,9 +86,7 @@ def test_the_whole_image_context_is_plsa_with_fixed_topics():
 
 def test_void_stays_void_and_tiny_maps_work():
     maps = [np.array([[0, -1, 1]]), np.array([[1]]), np.array([[-1]])]
-    found = published_labels(
-        [one[..., None] for one in maps], [symmetric_channel(2, 0.01)], Published("enriched")
-    )
+    found = denoise(maps, symmetric_channel(2, 0.01), published=Published("enriched", size=np.int64(2)))
     assert [one.tolist() for one in found] == [one.tolist() for one in maps]
 
 

@@ -10,7 +10,7 @@ from s4tc_jax.io.confusion import read_confusion, write_csv
 
 def read(folder, text, encoding="utf-8"):
     (folder / "c.csv").write_bytes(text.encode(encoding))
-    return read_confusion(folder / "c.csv")
+    return read_confusion(folder / "c.csv").counts
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -30,6 +30,8 @@ def read(folder, text, encoding="utf-8"):
         ",10,2\n10,0.75,0.25\n2,0.1,0.9",
         ",road,sky\nsky,0.1,0.9\nroad,0.75,0.25",
         "0,1\n0.9,0.1\n0.25,0.75",
+        "0,255\n0.9,0.1\n0.25,0.75",
+        "3,0.9,0.1\n7,0.25,0.75",
         '"sky" "road"\n"sky" 0.9 0.1\n"road" 0.25 0.75',
         "Results;;;\n;;;\n;0,9;0,1;\n;0,25;0,75;\n;;;",
     ],
@@ -52,7 +54,10 @@ def test_forms(tmp_path, text, encoding):
         ("0,0,1\n0,8,2\n1,3,7", "class numbers"),
         ("8,2,10\n3,7,10\n11,9,20", "totals"),
         (",a,b\na,8,2\nc,3,7", "'b' needs"),
-        ("a,a\n1,2\n3,4\n5,6", "3 rows of 2"),
+        ("8,2,10\n3,7,10", "totals in its last column"),
+        ("8,2\n3,7\n11,9", "totals in its last row"),
+        (",a,b\na,8,2\nb,3,7\nprecision,0.7,0.8", "'precision' needs"),
+        ("8,2,1", "1 rows of 3"),
         ("90%,0.1\n0.2,0.8", "percentages"),
         ("0,9;0.1\n0.2;0.8", "decimal"),
         ("0,0\n0,0", "zero"),
@@ -65,6 +70,25 @@ def test_doubt_is_a_message(tmp_path, text, message):
         read(tmp_path, text)
 
 
+@pytest.mark.parametrize("tall", [False, True])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "9,4,1,2\n2,7,8,3",
+        ",0,1,2,3\n0,9,4,1,2\n1,2,7,8,3",
+        "true,30,10,20,40\n5,8,2,7,3\n2,1,9,4,2",
+        "w,x,y,z\n9,4,1,2\n2,7,8,3",
+        "sky,9,4,1,2\nroad,2,7,8,3",
+        "true,w,x,y,z\nsky,9,4,1,2\nroad,2,7,8,3",
+    ],
+)
+def test_rectangular_forms(tmp_path, text, tall):
+    cells = np.array([line.split(",") for line in text.split()])
+    expected = np.array([[9, 4, 1, 2], [2, 7, 8, 3]])
+    text = "\n".join(map(",".join, cells.T if tall else cells))
+    assert_allclose(read(tmp_path, text), expected.T if tall else expected)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_round_trip_with_an_empty_row(tmp_path, seed):
     rng = np.random.default_rng(seed)
@@ -72,7 +96,7 @@ def test_round_trip_with_an_empty_row(tmp_path, seed):
     matrix = rng.integers(0, 5000, (n, n)) if seed % 2 else rng.random((n, n))
     matrix[rng.integers(n)] = 0
     write_csv(tmp_path / "c.csv", [["", *range(n)], *([i, *row] for i, row in enumerate(matrix))])
-    assert_allclose(read_confusion(tmp_path / "c.csv"), matrix)
+    assert_allclose(read_confusion(tmp_path / "c.csv").counts, matrix)
 
 
 def test_text_stays_text(tmp_path):

@@ -1,1 +1,1 @@
-"""Empirical Bayes on whole sets of maps: checking inputs, files, observation models and experiments."""
+"""Empirical Bayes on files and data sets, and on simulated errors."""

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from s4tc_jax.bayes.channel import Map
+from s4tc_jax.bayes.contexts import neighbour_counts
 from s4tc_jax.bayes.denoising import clean
-from s4tc_jax.bayes.majority import majority_filter
-from s4tc_jax.bayes.observed import Observed
-from s4tc_jax.bayes.published import Published, published_labels
+from s4tc_jax.bayes.observed import Calibration, Observed
+from s4tc_jax.bayes.published import Published, published_method
 from s4tc_jax.data.dataset import Dataset
-from s4tc_jax.experiments.bayes.observations import Observations
+from s4tc_jax.experiments.bayes.observations import Observations, resample
 from s4tc_jax.metrics import scores
 
 RADII = range(1, 9)
@@ -32,41 +33,43 @@ class Scorer:
 
     def __init__(self, dataset: Dataset, grids: Sequence[tuple[int, ...]]) -> None:
         self._names = dataset.names
-        self._pixels = [
-            self._per_site(example.labels(), grid) for example, grid in zip(dataset.test, grids, strict=True)
-        ]
+        pairs = zip(dataset.test, grids, strict=True)
+        self._pixels = [self._count(example.labels(), grid) for example, grid in pairs]
 
-    def _per_site(self, truth: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
+    def _count(self, truth: Map, grid: tuple[int, ...]) -> np.ndarray:
         """How many pixels of each true class each site has."""
-        rows, columns = (
-            (2 * np.arange(side) + 1) * n // (2 * side) for side, n in zip(truth.shape, grid, strict=True)
-        )
-        cells = (rows[:, None] * grid[1] + columns) * len(self._names) + truth
-        return np.bincount(cells[truth >= 0], minlength=grid[0] * grid[1] * len(self._names)).reshape(
-            -1, len(self._names)
-        )
+        n_classes, n_sites = len(self._names), grid[0] * grid[1]
+        cells = resample(np.arange(n_sites).reshape(grid), truth.shape) * n_classes + truth
+        return np.bincount(cells[truth >= 0], minlength=n_sites * n_classes).reshape(n_sites, n_classes)
 
-    def _confusions(self, maps: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def _confusions(self, maps: Sequence[Map]) -> list[np.ndarray]:
         one_hot = np.eye(len(self._names) + 1)
         return [pixels.T @ one_hot[labels.ravel()] for pixels, labels in zip(self._pixels, maps, strict=True)]
 
-    def pooled(self, maps: Sequence[np.ndarray]) -> dict[str, Any]:
+    def pooled(self, maps: Sequence[Map]) -> dict[str, Any]:
+        """The `metrics.scores` of a map `(rows, columns)` for each test image."""
         return scores(np.sum(self._confusions(maps), 0), self._names)
 
-    def each(self, maps: Sequence[np.ndarray]) -> list[float | None]:
+    def each(self, maps: Sequence[Map]) -> list[float | None]:
+        """Each map's accuracy in percent, or None if its mask is all void."""
         return [float(100 * one.trace() / one.sum()) if one.any() else None for one in self._confusions(maps)]
 
 
-def label(observations: Observations, method: Adaptive | Published) -> list[np.ndarray]:
+def majority_filter(labels: Map, n_labels: int, radius: int) -> Map:
+    """The rival with no channel: the commonest label `(*space,)` within `radius`. A tie keeps the site's."""
+    votes = (labels[..., None] == np.arange(n_labels)).astype(np.float32)
+    return np.where(labels < 0, -1, (neighbour_counts(votes, radius) + 1.5 * votes).argmax(-1))
+
+
+def label(observations: Observations, method: Adaptive | Published) -> list[Map]:
+    """The method's labels `(rows, columns)` for each test image."""
     if isinstance(method, Published):
-        return published_labels(observations.words, observations.channels, method)
-    test, validation = observations.test, observations.validation
+        return published_method(observations.words, observations.channels, method).labels
+    test, (examples, truths) = observations.test, observations.validation
     if not method.soft:
-        test, validation = (
-            Observed(test.labels),
-            validation._replace(observed=Observed(validation.observed.labels)),
-        )
-    return list(clean(test, observations.confusion, validation if method.calibrate else None).labels)
+        test, examples = Observed(test.labels), Observed(examples.labels)
+    calibration = Calibration(examples, truths) if method.calibrate else None
+    return clean(test, observations.confusion, calibration).labels
 
 
 def run_experiment(
@@ -78,16 +81,15 @@ def run_experiment(
     seconds = time.perf_counter() - start
     scorer = Scorer(dataset, [labels.shape for labels in before])
     accuracies = zip(dataset.test, scorer.each(before), scorer.each(after), strict=True)
-    filtered = {
-        r: scorer.pooled([majority_filter(one, len(dataset.names), r) for one in before]) for r in RADII
-    }
+
+    def rival(radius: int) -> dict[str, float]:
+        found = scorer.pooled([majority_filter(one, len(dataset.names), radius) for one in before])
+        return {"radius": radius} | {key: found[key] for key in ("global", "average", "miou")}
+
     return {
         "stages": [scorer.pooled(before), scorer.pooled(after)],
         "images": {example.name: [first, last] for example, first, last in accuracies if first is not None},
-        "majority": [
-            {"radius": r, **{key: one[key] for key in ("global", "average", "miou")}}
-            for r, one in filtered.items()
-        ],
+        "majority": [rival(radius) for radius in RADII],
         "sites": sum(labels.size for labels in before),
         "seconds": seconds,
     }
