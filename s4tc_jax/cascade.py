@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -112,28 +113,35 @@ def stage(
     return State(FeatureMap(posterior, geometry.grid), messages)
 
 
-def run_stages(model: Model, image: Float[Array, "*space channels"], position: Any = None) -> list[Array]:
-    """Each stage's raw posterior `(*cells, classes)`, for a normalised, padded `(*space, channels)`."""
+def stage_states(model: Model, image: FeatureMap, position: Any = None) -> list[State]:
+    """What each stage makes of a normalised, padded image, on the finest level that any feature reads."""
     architecture, geometry = model.architecture, model.architecture.geometry
     maps = {
-        part: apply_ops(part.ops(geometry, params), FeatureMap(image, 1), geometry, position)
+        part: apply_ops(part.ops(geometry, params), image, geometry, position)
         for part, params in zip(architecture.features, model.features, strict=True)
     }
     first, later = ([own for part in architecture.features_at(i) for own in maps[part]] for i in (0, 1))
 
-    def refine(last: State, weights: Stage) -> tuple[State, Array]:
+    def refine(last: State, weights: Stage) -> tuple[State, State]:
         context = apply_ops(
             architecture.stencil.ops(geometry, weights.context), last.field, geometry, position
         )
-        state = stage(architecture, weights, later, context, image, last.posterior)
-        return state, state.posterior.values
+        state = stage(architecture, weights, later, context, image.values, last.posterior)
+        return state, state
 
-    state, rest = stage(architecture, model.stages[0], first, [], image, None), model.stages[1:]
-    if not rest:
-        return [state.posterior.values]
+    states, rest = [stage(architecture, model.stages[0], first, [], image.values, None)], model.stages[1:]
     # A loop compiles the later stages once, which pays only where there are several.
-    last, posteriors = jax.lax.scan(refine, state, jax.tree.map(_stacked, *rest), unroll=len(rest) <= 2)
-    return [state.posterior.values, *jnp.unstack(posteriors)[:-1], last.posterior.values]
+    if len(rest) > 2 and not architecture.stencil.single_pass:
+        last, all_states = jax.lax.scan(refine, states[0], jax.tree.map(_stacked, *rest))
+        return [*states, *(jax.tree.map(itemgetter(i), all_states) for i in range(len(rest) - 1)), last]
+    for weights in rest:
+        states.append(refine(states[-1], weights)[0])
+    return states
+
+
+def run_stages(model: Model, image: Float[Array, "*space channels"], position: Any = None) -> list[Array]:
+    """Each stage's raw posterior `(*cells, classes)`, for a normalised, padded `(*space, channels)`."""
+    return [state.posterior.values for state in stage_states(model, FeatureMap(image, 1), position)]
 
 
 def _stacked(*arrays: Array) -> Array:

@@ -1,6 +1,7 @@
 """Appearance: one feature set to a module."""
 
 from s4tc_jax.features.ab_histogram import AbHistogram
+from s4tc_jax.features.cells import Cells
 from s4tc_jax.features.constant import Constant
 from s4tc_jax.features.coordinates import Coordinates
 from s4tc_jax.features.dinov2 import Dinov2
@@ -16,6 +17,7 @@ from s4tc_jax.parts import FeatureSet
 
 __all__ = [
     "AbHistogram",
+    "Cells",
     "Constant",
     "Coordinates",
     "Dinov2",

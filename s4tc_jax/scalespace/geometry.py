@@ -12,6 +12,7 @@ import numpy as np
 from s4tc_jax.errors import InputError
 
 GRIDS = (1, 2, 4, 8, 16)
+APART = 1e6  # the aspect of an axis whose slices are labelled one by one
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Geometry:
     grid: int = 1
     given: int = 0
     margins_count: bool = False  # models of formats 1 and 2 measure position across the padded image
+    top: int = 0  # the coarsest level, where a stencil needs its own
 
     def __post_init__(self) -> None:
         if self.grid not in GRIDS:
@@ -39,9 +41,14 @@ class Geometry:
         return len(self.aspect)
 
     @property
+    def spanned(self) -> tuple[int, ...]:
+        """The axes that context is gathered along: all but those between slices that are set apart."""
+        return tuple(axis for axis, length in enumerate(self.aspect) if length < APART)
+
+    @property
     def coarsest(self) -> int:
         """The level that is kept whole when an image goes in pieces."""
-        return max(self.grid, 4 if self.ndim == 3 else 16)
+        return self.top or max(self.grid, 4 if self.ndim == 3 else 16)
 
     def strides(self, level: int) -> tuple[int, ...]:
         """The pixels that a cell of this level spans along each axis."""

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from s4tc_jax.scalespace.backend import barrier
@@ -17,6 +18,16 @@ def matmul(
 def add_bias(values: Float[Array, "*cells n"], bias: Float[Array, " n"]) -> Float[Array, "*cells n"]:
     """Adds an `(n,)` vector at every cell of `(*cells, n)`."""
     return values + jnp.broadcast_to(bias, values.shape)
+
+
+def dense(values: Float[Array, "*cells n"], weights: Float[Array, "n m"]) -> Float[Array, "*cells m"]:
+    """`matmul` of `(*cells, n)` as one table, so that the weights' gradient needs no transposed copy."""
+    return matmul(values.reshape(-1, values.shape[-1]), weights).reshape(*values.shape[:-1], -1)
+
+
+def random_weights(random: np.random.Generator, inputs: int, outputs: int) -> np.ndarray:
+    """An `(inputs, outputs)` matrix that keeps the variance of what it multiplies."""
+    return np.float32(random.normal(0, inputs**-0.5, (inputs, outputs)))  # type: ignore[return-value]
 
 
 @jax.custom_vjp

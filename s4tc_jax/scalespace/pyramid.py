@@ -43,13 +43,14 @@ class FeatureOp(NamedTuple):
     most_pixels: float = math.inf  # in one piece of an image
 
 
-def _ratios(geometry: Geometry, fine: int, coarse: int) -> list[int]:
+def ratios(geometry: Geometry, fine: int, coarse: int) -> list[int]:
+    """The cells of a level that make one of a coarser level, along each axis."""
     return [c // f for f, c in zip(geometry.strides(fine), geometry.strides(coarse), strict=True)]
 
 
 def downsample(values: Any, geometry: Geometry, fine: int, coarse: int) -> Array:
     """Averages `(*cells, channels)` down to a coarser level. A NumPy array stays one."""
-    for axis, ratio in enumerate(_ratios(geometry, fine, coarse)):
+    for axis, ratio in enumerate(ratios(geometry, fine, coarse)):
         if ratio > 1:
             groups = values.reshape(*values.shape[:axis], -1, ratio, *values.shape[axis + 1 :])
             if isinstance(values, np.ndarray) or not on_cpu():
@@ -84,7 +85,7 @@ def upsample_axis(values: Array, axis: int, ratio: int, margins: bool = False) -
 
 def upsample(values: Array, geometry: Geometry, coarse: int, fine: int, first_axis: int = 0) -> Array:
     """Interpolates `(*cells, channels)` linearly to a finer level, from `first_axis` on."""
-    for axis, ratio in reversed(list(enumerate(_ratios(geometry, fine, coarse)))[first_axis:]):
+    for axis, ratio in reversed(list(enumerate(ratios(geometry, fine, coarse)))[first_axis:]):
         values = upsample_axis(values, axis, ratio)
     return values
 
@@ -105,7 +106,7 @@ def _taps(geometry: Geometry, level: int, axis: int) -> tuple[np.ndarray, np.nda
     steps = [level >> i for i in range(level.bit_length()) if level >> i >= geometry.grid] + [1]
     weights = np.eye(3)
     for coarse, fine in itertools.pairwise(steps):
-        ratio, cells = _ratios(geometry, fine, coarse)[axis], np.arange(len(weights))
+        ratio, cells = ratios(geometry, fine, coarse)[axis], np.arange(len(weights))
         position = (np.arange(len(weights) * ratio) + 0.5) / ratio - 0.5
         weights = np.stack([np.interp(position, cells, column) for column in weights.T], 1)
     middle = np.split(weights, 3)[1].astype(np.float32)

@@ -67,11 +67,11 @@ def problem_of(dataset: Dataset, config: Config) -> Problem:
     return Problem(examples, stats, choose_intensity(stats, config.intensity), dataset)
 
 
-def architecture_for(problem: Problem, config: Config) -> Architecture:
+def architecture_for(problem: Problem, config: Config, aspect: tuple[float, ...] = ()) -> Architecture:
     """The architecture of a config whose parts and grid are chosen, with the parts' own settings settled."""
     stats, sizes = problem.stats, problem.stats.sizes
     geometry = Geometry(
-        stats.aspect, stats.channels, problem.dataset.coding.n_classes, config.grid, stats.given
+        aspect or stats.aspect, stats.channels, problem.dataset.coding.n_classes, config.grid, stats.given
     )
     return Architecture(
         geometry,

@@ -25,7 +25,7 @@ class Sample(NamedTuple):
         return slice(*np.searchsorted(self.files, [file, file + 1]))
 
 
-def _locate(labels: np.ndarray, wanted: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+def locate(labels: np.ndarray, wanted: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """Where the `ranks[i]`-th pixel of class `wanted[i]` lies."""
     pixels, ranks = np.zeros((len(ranks), labels.ndim), int), ranks.copy()
     for rows in slabs(labels.shape):
@@ -62,7 +62,7 @@ def draw(
     stage_of, files, labels, ranks = table[:, np.argsort(table[1], kind="stable")]
     bounds = np.searchsorted(files, np.arange(len(masks) + 1))
     spans = zip(masks, bounds, bounds[1:], strict=False)
-    pixels = np.concatenate([_locate(mask(), labels[a:b], ranks[a:b]) for mask, a, b in spans if b > a])
+    pixels = np.concatenate([locate(mask(), labels[a:b], ranks[a:b]) for mask, a, b in spans if b > a])
     return [Sample(files[own], pixels[own], labels[own]) for own in stage_of == np.arange(stages)[:, None]]
 
 

@@ -6,12 +6,15 @@ from types import ModuleType
 from jaxtyping import Array, ArrayLike
 
 from s4tc_jax.cascade import Model
+from s4tc_jax.checks import AUTO
+from s4tc_jax.classifiers.residual import Residual
+from s4tc_jax.context.messages import Messages
 from s4tc_jax.data.arrays import array_dataset
 from s4tc_jax.data.dataset import Dataset
 from s4tc_jax.errors import InputError
 from s4tc_jax.io.model_file import described
 from s4tc_jax.parts import kind_of
-from s4tc_jax.training import stagewise
+from s4tc_jax.training import joint, stagewise
 from s4tc_jax.training.config import Config
 from s4tc_jax.training.monitor import QUIET, Monitor
 from s4tc_jax.training.problem import Info, Problem, Workspace, problem_of
@@ -25,6 +28,10 @@ def method_for(problem: Problem, config: Config) -> ModuleType:
         raise InputError(
             "features=given and another model's output (`given=`) go together: pass both or neither"
         )
+    if config.training == "joint" or (config.training == AUTO and joint.suits(problem, config)):
+        return joint
+    if isinstance(config.context, Messages) or isinstance(config.classifier, Residual):
+        raise InputError("context=messages and classifier=residual need training=joint")
     return stagewise
 
 

@@ -1,0 +1,149 @@
+"""The rules that size a joint training from its data."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from s4tc_jax.cascade import Architecture
+from s4tc_jax.checks import AUTO
+from s4tc_jax.data.statistics import class_counts
+from s4tc_jax.errors import InputError
+from s4tc_jax.scalespace.geometry import APART, GRIDS
+from s4tc_jax.slabs import slabs
+from s4tc_jax.training.config import Config
+from s4tc_jax.training.problem import Problem, architecture_for
+
+STAGES = 3
+THICK = 3  # slices this many pixels thick are labelled one by one
+MEASURED = 12  # files whose objects are measured
+EPOCHS, FEWEST_STEPS = 400, 200  # for small data
+SOLVED, SOLVED_SMALL = (
+    0.99,
+    0.96,
+)  # every class's Dice at which training is cut short; small data is a first try
+
+
+class Usual(NamedTuple):
+    """What suits a number of space axes."""
+
+    thinnest: int  # the grid's pixels that the thinnest class must keep along a line,
+    typical: int  # and those that a typical one must
+    levels: int
+    side: int  # of a crop, in the grid's pixels
+    batch: int
+    steps: int
+
+
+USUAL = {
+    1: Usual(32, 64, 7, 1024, 4, 8000),
+    2: Usual(10, 16, 4, 96, 4, 6000),
+    3: Usual(6, 10, 4, 32, 2, 4500),
+}
+
+
+class Plan(NamedTuple):
+    """A joint training's architecture, and the amount and the shape of its work."""
+
+    architecture: Architecture
+    stages: int
+    crop: tuple[int, ...]  # in the grid's pixels
+    batch: int
+    steps: int
+    jitter: float  # the strength of changes of intensity
+    solved: float
+
+    def __str__(self) -> str:
+        geometry, stencil = self.architecture.geometry, self.architecture.stencil
+        crop = "×".join(map(str, np.multiply(self.crop, geometry.strides(geometry.grid))))
+        sliced = "".join(
+            f", slice by slice along axis {a}" for a in range(geometry.ndim) if a not in geometry.spanned
+        )
+        return (
+            f"Training {self.stages} stage(s) jointly{sliced}: grid={geometry.grid}, "
+            f"context.scales={stencil.scales}, up to {self.steps} steps of {self.batch} crops of {crop}, "  # type: ignore[attr-defined]
+            f"intensity jitter ×{self.jitter:g}."
+        )
+
+
+def chords(problem: Problem) -> np.ndarray:
+    """The mean length in pixels of a run of each class along each axis, as `(ndim, classes present)`."""
+    classes, examples = problem.stats.counts.shape[1], problem.examples
+    pixels, runs = np.zeros(classes), np.zeros((problem.stats.ndim, classes))
+    for example in examples[:: -(-len(examples) // MEASURED)]:
+        labels = example.labels()
+        pixels += class_counts(labels, classes)
+        for axis, starts in enumerate(runs):
+            lines = np.atleast_2d(np.moveaxis(labels, axis, -1))
+            for own in (lines[rows] for rows in slabs(lines.shape)):
+                starts += class_counts(own[np.diff(own, prepend=np.int16(-1)) != 0], classes)
+    return pixels[pixels > 0] / runs[:, pixels > 0]
+
+
+def _aspect(problem: Problem, space: np.ndarray, lengths: np.ndarray) -> tuple[float, ...]:
+    """An axis is set apart if its pixels are long, or, with no spacing, if objects are short along it."""
+    aspect, stats = np.array(problem.stats.aspect), problem.stats
+    apart = (space < 8) & (8 * space <= space.max())
+    if stats.ndim == 3:
+        typical = np.exp(np.log(lengths).mean(1))
+        apart |= aspect >= THICK if stats.spacing else np.median(typical) >= THICK * typical
+    return (
+        tuple(np.where(apart, APART, aspect / aspect[~apart].min()).tolist())
+        if not apart.all()
+        else stats.aspect
+    )
+
+
+def _architecture(problem: Problem, config: Config, space: np.ndarray) -> Architecture:
+    """Settles the grid and the scales, for images of about this size."""
+    lengths = chords(problem)
+    aspect = _aspect(problem, space, lengths)
+    spanned = np.array(aspect) < APART
+    usual, extent = USUAL[spanned.sum()], (space * aspect)[spanned].max()
+    grid, scales = config.grid, config.context.scales
+    if grid == AUTO:  # large objects need a long reach and no fine detail, and the grid trades the two
+        sizes = np.sort((lengths.T * aspect)[:, spanned].mean(1))
+        typical = np.median(sizes[:-1] if len(sizes) > 1 else sizes)  # the widest is the background
+        most = min(sizes[0] / usual.thinnest, typical / usual.typical, extent / usual.side)
+        grid = max(own for own in GRIDS if own <= max(1, most))
+    fitting = max(4, int(extent).bit_length())  # the scales whose cells are hardly larger than the images
+    if scales == AUTO:
+        scales = min(usual.levels + grid.bit_length() - 1, fitting - 3)
+    elif scales > fitting:
+        raise InputError(
+            f"context.scales={scales} reaches past these images; training=joint takes up to {fitting}"
+        )
+    stencil = replace(config.context, scales=scales)
+    architecture = architecture_for(problem, replace(config, grid=grid, context=stencil), aspect)
+    geometry = architecture.geometry
+    top = max(stencil.levels(geometry)[-1], geometry.coarsest * (len(config.features) > 1))
+    return replace(architecture, geometry=replace(geometry, top=top))
+
+
+def plan_for(problem: Problem, config: Config) -> Plan:
+    """Settles all that is left open in a config from `joint_options`."""
+    spaces = np.array([file.space for file in problem.stats.files])
+    architecture = _architecture(problem, config, np.median(spaces, 0))
+    geometry = architecture.geometry
+    usual, grid, aspect, top = (
+        USUAL[len(geometry.spanned)],
+        geometry.grid,
+        np.array(geometry.aspect),
+        geometry.top,
+    )
+    pixel = np.array(geometry.strides(grid))
+    unit = np.array(geometry.strides(top)) // pixel
+    side = np.minimum(usual.side * grid / aspect, np.quantile(spaces, 0.75, 0)) / pixel
+    crop = tuple((np.ceil(side / unit) * unit).astype(int).tolist())
+    # Wide inputs and many classes make a step dearer, and small data needs fewer.
+    affordable = usual.steps / max(1, 0.8 + geometry.channels / 50 + geometry.classes / 30)
+    enough = EPOCHS * spaces.prod(1).sum() / (usual.batch * (pixel * crop).prod())
+    return Plan(
+        architecture,
+        STAGES if config.stages == AUTO else config.stages,
+        crop,
+        usual.batch,
+        max(1, round(config.effort * min(affordable, max(FEWEST_STEPS, enough)))),
+        1 if geometry.channels == 1 else 0.5,
+        SOLVED_SMALL if 2 * enough < affordable and config.effort <= 1 else SOLVED,
+    )

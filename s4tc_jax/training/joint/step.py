@@ -1,0 +1,108 @@
+"""The training step: cross-entropy and soft Dice at every stage's head, and the optimiser."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from s4tc_jax.cascade import Model, stage_states
+from s4tc_jax.scalespace.backend import barrier, summed
+from s4tc_jax.scalespace.cells import to_cells
+from s4tc_jax.scalespace.pyramid import FeatureMap
+from s4tc_jax.training.joint.augmentation import Crop, augmented
+from s4tc_jax.training.joint.muon import Weights, optimizer_for
+
+MEMORY = 0.65  # the share of the loss's running sums that outlasts a step
+EARLY, THINNED = 0.25, 4  # an earlier stage's loss has this weight, and reads one row of cells in so many
+
+
+class Learner(NamedTuple):
+    """What one step hands to the next."""
+
+    weights: Weights
+    averaged: Weights  # over the last steps, which scores about as the weights will once the rate has fallen
+    optimizer: Any
+    sums: Float[Array, "stages 4 classes"]
+
+
+def with_weights(model: Model, weights: Weights) -> Model:
+    """The model with other trained weights."""
+    pairs = zip(model.stages, weights, strict=True)
+    return replace(model, stages=tuple(own._replace(params=new[0], context=new[1]) for own, new in pairs))
+
+
+@jax.jit(static_argnums=1)
+def start(model: Model, optimizer: Any) -> Learner:
+    """The state before the first step."""
+    weights = [(own.params, own.context) for own in model.stages]
+    sums = jnp.zeros((len(weights), 4, model.architecture.geometry.classes), jnp.float32)
+    return Learner(weights, weights, optimizer_for(optimizer, 1).init(weights), sums)
+
+
+def class_sums(logits: Float[Array, "n classes"], labels: Int[Array, " n"]) -> Float[Array, "4 classes"]:
+    """By class, at labelled pixels: cross-entropy, the posterior's overlap, its mass and the truth's."""
+    logits = barrier(logits.T)  # a short last axis is not vectorised
+    truth = (labels[None] == np.arange(len(logits), dtype=np.int16)[:, None]).astype(jnp.float32)
+    logits -= jax.lax.stop_gradient(logits.max(0, keepdims=True))
+    powers = jnp.exp(logits)
+    total = powers.sum(0, keepdims=True)
+    posterior = powers * ((labels[None] >= 0).astype(jnp.float32) / total)
+    return jnp.stack(
+        [own.sum(1) for own in (truth * (jnp.log(total) - logits), truth * posterior, posterior, truth)]
+    )
+
+
+def loss_of(sums: Float[Array, "*stages 4 classes"]) -> Float[Array, "*stages"]:
+    """Cross-entropy plus soft Dice loss, from `class_sums`."""
+    surprise, overlap, mass, truth = jnp.unstack(sums, axis=-2)
+    return surprise.sum(-1) / (truth.sum(-1) + 1e-6) + 1 - ((2 * overlap + 1) / (mass + truth + 1)).mean(-1)
+
+
+def _crop_loss(
+    weights: Weights, model: Model, past: Array, image: Array, labels: Array
+) -> tuple[Array, Array]:
+    """Dice is a ratio of sums, so a crop joins those of the last batches, which steady rare classes."""
+    geometry, classifier = model.architecture.geometry, model.architecture.classifier
+    states = stage_states(with_weights(model, weights), FeatureMap(image, geometry.grid))
+    labels, sums = to_cells(labels[..., None], geometry), []
+    for (params, _), state in zip(weights, states, strict=True):
+        step = 1 if state is states[-1] else THINNED
+        rows = (slice(None),) * geometry.spanned[0] + (slice(None, None, step),)
+        logits = classifier.head(params, state.field.values[rows])  # type: ignore[attr-defined]
+        sums.append(step * class_sums(logits.reshape(-1, geometry.classes), labels[rows].ravel()))
+    losses = loss_of(past + jnp.stack(sums))
+    return (losses[-1] + EARLY * losses[:-1].sum()) / (1 - MEMORY), jnp.stack(sums)
+
+
+@jax.jit(static_argnums=(0, 1))
+def advance(
+    shape: tuple[int, ...],
+    optimizer: Any,
+    model: Model,
+    learner: Learner,
+    crops: Crop,
+    steps: int,
+    shares: Array,
+) -> Learner:
+    """Takes a step on each batch of `(n, batch)` crops, of `steps` in all. `(n,)` shares scale updates."""
+    transform, horizon = optimizer_for(optimizer, steps), 1 + 0.02 * jnp.float32(steps)
+
+    def step(learner: Learner, inputs: tuple[Crop, Array]) -> tuple[Learner, None]:
+        def gradient(crop: Crop) -> tuple[Weights, Array]:
+            example = augmented(crop, model.architecture.geometry, shape)
+            return jax.grad(_crop_loss, has_aux=True)(learner.weights, model, learner.sums, *example)
+
+        (batch, share), past = inputs, learner.sums
+        slopes, sums = summed(gradient, batch)
+        updates, state = transform.update(slopes, learner.optimizer, learner.weights)
+        weights = jax.tree.map(lambda own, update: own + share * update, learner.weights, updates)
+        return Learner(weights, learner.averaged, state, MEMORY * past + sums), None
+
+    learner, _ = jax.lax.scan(step, learner, (crops, shares))
+    pull = jnp.minimum(1, len(shares) / horizon)
+    return learner._replace(
+        averaged=jax.tree.map(lambda a, b: a + pull * (b - a), learner.averaged, learner.weights)
+    )

@@ -1,0 +1,174 @@
+"""What joint training decides from the data. Nothing here trains."""
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+from s4tc_jax import Config
+from s4tc_jax.context import Jet
+from s4tc_jax.data.arrays import array_dataset
+from s4tc_jax.errors import InputError
+from s4tc_jax.inference.store import ArrayStore
+from s4tc_jax.scalespace.geometry import Geometry
+from s4tc_jax.training import joint
+from s4tc_jax.training.joint.augmentation import augmented, mirrors_of
+from s4tc_jax.training.joint.crops import File, Pool, on_grid
+from s4tc_jax.training.joint.options import joint_options
+from s4tc_jax.training.joint.plan import chords, plan_for
+from s4tc_jax.training.joint.scribbles import fenced_background, fill_background
+from s4tc_jax.training.joint.validation import hold_out, symmetries, tiles_of
+from s4tc_jax.training.problem import problem_of
+from s4tc_jax.training.train import method_for
+
+RANDOM = np.random.default_rng(0)
+
+
+def checkered(space, square, files=2, **options):
+    """A problem whose images show their own masks."""
+    mask = (
+        sum(
+            own // side
+            for own, side in zip(np.indices(space), np.broadcast_to(square, len(space)), strict=True)
+        )
+        % 2
+    )
+    config = Config(intensity="8-bit", **options)
+    dataset = array_dataset([np.uint8(255 * mask)] * files, [mask] * files, None, None, config.spacing)
+    return problem_of(dataset, config), config
+
+
+def planned(*data, **options):
+    problem, config = checkered(*data, **options)
+    return plan_for(problem, joint_options(config)[0])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"stages": 2, "context": Jet(order=1, scales=3), "optimizer": optax.adam(1e-3), "effort": 2}],
+)
+def test_joint_training_is_the_default(options):
+    assert method_for(*checkered((128, 128), 8, **options)) is joint
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"samples": 100},
+        {"classifier": "forest"},
+        {"folds": 2},
+        {"grid": 2},
+        {"context": "icf"},
+        {"features": "local"},
+    ],
+)
+def test_an_option_of_the_papers_method_chooses_it(options):
+    assert method_for(*checkered((128, 128), 8, **options)) is not joint
+
+
+def test_little_paint_is_not_trained_jointly_unless_asked():
+    assert method_for(*checkered((32, 32), 8)) is not joint
+    assert method_for(*checkered((32, 32), 8, training="joint")) is joint
+
+
+def test_options_that_cannot_be_used_are_named():
+    unused = joint_options(Config(training="joint", samples=9, features="local", classifier="forest"))[1]
+    assert unused == ["samples", "features.coordinates", "classifier=forest"]
+
+
+def test_chords_are_the_lengths_of_runs():
+    np.testing.assert_allclose(chords(checkered((24, 40), (3, 10))[0]), [[3, 3], [10, 10]])
+
+
+def test_large_objects_get_a_coarser_grid_and_a_longer_reach():
+    small, large = (planned((512, 512), square).architecture for square in (8, 128))
+    assert (small.geometry.grid, large.geometry.grid) == (1, 4)
+    assert large.stencil.scales == small.stencil.scales + 2
+
+
+def test_thick_slices_are_set_apart_by_their_spacing_or_else_by_their_labels():
+    for options, square, spanned in [
+        ({"spacing": (5, 1, 1)}, 8, (1, 2)),
+        ({"spacing": (2, 1, 1)}, 8, (0, 1, 2)),
+        ({}, (8, 8, 2), (0, 1)),
+        ({}, 8, (0, 1, 2)),
+    ]:
+        assert planned((32, 32, 32), square, **options).architecture.geometry.spanned == spanned
+
+
+def test_effort_multiplies_the_steps_and_small_data_gets_fewer():
+    usual = planned((64, 64), 8).steps
+    assert planned((64, 64), 8, effort=3).steps == 3 * usual < planned((512, 512), 8).steps
+
+
+def test_a_reach_past_the_images_is_refused():
+    with pytest.raises(InputError, match=r"context\.scales=9"):
+        planned((32, 32), 8, context=Jet(scales=9))
+
+
+@pytest.mark.parametrize(
+    ("space", "square", "options"),
+    [
+        ((300,), 30, {}),
+        ((1, 70), 10, {}),
+        ((3, 2), 1, {}),
+        ((201, 150), 40, {"grid": 2}),
+        ((9, 60, 60), 20, {"spacing": (2, 1, 1)}),
+    ],
+)
+def test_crops_keep_images_and_labels_together(space, square, options):
+    problem, config = checkered(space, square, **options)
+    plan = plan_for(problem, joint_options(config)[0])._replace(jitter=0)
+    geometry = plan.architecture.geometry
+    files = [on_grid(RANDOM, plan.architecture, own, ArrayStore(0)) for own in problem.examples]
+    crops = Pool.of(RANDOM, files, 2, 1).draw(RANDOM, plan, 8, np.ones(2), mirrors_of(geometry))
+    images, labels = map(
+        np.asarray, jax.jit(jax.vmap(jax.vmap(lambda own: augmented(own, geometry, plan.crop))))(crops)
+    )
+    assert (labels >= 0).any(tuple(range(2, labels.ndim))).all()
+    assert ((images[..., 0] > 0.5) == labels)[labels >= 0].mean() > (0.97 if square > 1 else 0.7)
+    tiles = tiles_of(RANDOM, files, geometry)
+    assert sum((own >= 0).sum() for _, own in tiles) == 2 * np.prod(files[0].space)
+    assert all(((image[..., 0] > 0.5) == own)[own >= 0].mean() > 0.97 for image, own in tiles)
+
+
+def test_held_out_files_leave_most_of_every_class_to_train_on():
+    counts = np.ones((20, 3), int)
+    counts[:, 2] = np.arange(20) == 7
+    for seed in range(10):
+        held = hold_out(np.random.default_rng(seed), counts, 1)
+        assert 3 <= held.sum() <= 4 and not held[7]
+    assert not hold_out(RANDOM, counts[:2], 1).any()
+
+
+def test_a_slight_cost_bars_a_mirror_only_in_oriented_data():
+    assert symmetries(np.array([1.1, 1.2, 1.0])).all()
+    assert symmetries(np.array([2.0, 1.2, 1.0])).tolist() == [False, False, True]
+
+
+def scribbled(centre):
+    """A dab of class 1 within a ring of class 0."""
+    distances = np.hypot(*(np.indices((96, 96)) - np.reshape(centre, (2, 1, 1))))
+    labels = np.int16(np.select([distances < 3, abs(distances - 12) < 0.6], [1, 0], -1))
+    return File(lambda: None, lambda: labels, labels.shape), distances
+
+
+def test_only_what_lies_beyond_a_fence_of_background_is_filled():
+    geometry, (files, distances) = (
+        Geometry((1, 1), 1, 2),
+        zip(*map(scribbled, RANDOM.integers(40, 56, (6, 2))), strict=True),
+    )
+    assert fenced_background(files, geometry) == 0
+    before = files[0].labels().copy()
+    fill_background(RANDOM, files[0], geometry, 0)
+    filled = files[0].labels() != before
+    assert filled.sum() > 500 and distances[0][filled].min() > 11 and not files[0].labels()[filled].any()
+
+
+def test_strokes_that_may_mark_only_some_objects_are_left_alone():
+    anywhere = [scribbled(own)[0] for own in [(15, 15), (15, 80), (80, 15), (80, 80), (48, 48)]]
+    assert fenced_background(anywhere, Geometry((1, 1), 1, 2)) is None
+    unfenced = [scribbled((48, 48))[0] for _ in range(5)]
+    for file in unfenced:
+        file.labels()[:48] = np.where(file.labels()[:48] == 0, -1, file.labels()[:48])
+    assert fenced_background(unfenced, Geometry((1, 1), 1, 2)) is None
