@@ -101,9 +101,14 @@ class Exposure:
         needed = gained > 0 if self.usual >= 1 else clearly & (unshifted < self.usual)
         return 2 ** levels.__array_namespace__().where(needed, shift, 0)
 
-    def factor_of(self, image: Any, white: Any, valid: np.ndarray | None = None) -> Any:
-        """`factor` for an image `(*space, channels)` divided by `white`, at its `valid` pixels."""
+    def runs_of(self, image: Any, valid: np.ndarray | None = None) -> tuple[Any, np.ndarray | None]:
+        """The `(RUNS, LENGTH, channels)` runs of an image `(*space, channels)`, and which are all `valid`."""
         index = run_index(image.shape[:-1], self.axis)
         runs = image[index] if isinstance(image, np.ndarray) else jax.lax.stop_gradient(image)[index]
+        return runs, None if valid is None else valid[index].all(1)
+
+    def factor_of(self, found: tuple[Any, np.ndarray | None], white: Any) -> Any:
+        """`factor` for what `runs_of` gave, divided by `white`."""
+        runs, usable = found
         levels, ratios, weights = describe_runs(runs.astype(np.float32) / white, self.channel_weights)
-        return self.factor(levels, ratios, weights if valid is None else weights * valid[index].all(1))
+        return self.factor(levels, ratios, weights if usable is None else weights * usable)

@@ -73,8 +73,11 @@ class Intensity:
             "rescale it, or train with intensity=per-image"
         )
 
-    def scaling(self, image: Any, valid: np.ndarray | None = None) -> tuple[Any, Any]:
-        """`(channels,)` black and span for `(*space, channels)`: the model reads (image − black) / span."""
+    def scaling(self, image: Any, valid: np.ndarray | None = None, runs: Any = None) -> tuple[Any, Any]:
+        """`(channels,)` black and span for `(*space, channels)`: the model reads (image − black) / span.
+
+        Where `image` is only a sample of a larger one, `runs` is what `Exposure.runs_of` gives for that.
+        """
         xp, white = image.__array_namespace__(), np.float32(1)
         if self.mode == "8-bit":
             # The same picture may arrive as floats in 0..1, or with 16 bits.
@@ -87,5 +90,5 @@ class Intensity:
         else:
             mean, deviation = xp.asarray(self.mean), xp.asarray(self.deviation)
         if self.exposure:
-            white = white * self.exposure.factor_of(image, white, valid)
+            white = white * self.exposure.factor_of(runs or self.exposure.runs_of(image, valid), white)
         return white * (mean - SPAN / 2 * deviation), white * (SPAN * deviation)

@@ -14,9 +14,10 @@ from s4tc_jax.cli.console import console, figure, show_table
 from s4tc_jax.errors import InputError
 from s4tc_jax.io.class_names import with_names
 from s4tc_jax.io.coding import Coding, Value, parse_void
-from s4tc_jax.io.folders import gather, named_files, pair
+from s4tc_jax.io.folders import gather, is_folder, named_files, pair
 from s4tc_jax.io.infer_classes import extend, infer_classes, is_void_255
-from s4tc_jax.io.masks import check_same_size, read_labels, tally_files, with_axes
+from s4tc_jax.io.mask_pieces import open_mask
+from s4tc_jax.io.masks import check_same_size, tally_files, with_axes
 from s4tc_jax.metrics import confusion, scores
 
 
@@ -43,14 +44,17 @@ def main(arguments: list[str]) -> None:
     n = true_coding.n_classes
     counts = np.zeros((n, n + 1), np.int64)
     for predicted_path, true_path in pairs:
-        predicted = read_labels(predicted_path, predicted_coding, options.axes)
-        true = read_labels(true_path, true_coding, options.axes, predicted_path)
-        true = true.reshape(with_axes(true.shape, predicted.shape)) if true.ndim != predicted.ndim else true
-        check_same_size(predicted_path, predicted.shape, true_path, true.shape)
-        counts += confusion(true, predicted, n)
+        predicted = open_mask(predicted_path, options.axes)
+        true = open_mask(true_path, options.axes, predicted_path)
+        same_axes = len(true.shape) == len(predicted.shape)
+        shape = true.shape if same_axes else with_axes(true.shape, predicted.shape)
+        check_same_size(predicted_path, predicted.shape, true_path, shape)
+        for box in max(true.pieces, predicted.pieces, key=len) if same_axes else [()]:
+            labels = predicted.labels(predicted_coding, box)
+            counts += confusion(true.labels(true_coding, box).reshape(labels.shape), labels, n)
     result = scores(counts, true_coding.names)
 
-    available = len(named_files(options.true)) if options.true.is_dir() else 1
+    available = len(named_files(options.true)) if is_folder(options.true) else 1
     unlabelled = true_coding.void_text or "none"
     print(f"Scored {len(pairs)} of {available} true masks. Void: {unlabelled}.", file=sys.stderr)
     if options.json:
@@ -61,7 +65,7 @@ def main(arguments: list[str]) -> None:
 
 def _pairs(predicted: Path, true: Path) -> list[tuple[Path, Path]]:
     paths = gather([predicted])
-    if true.is_dir():
+    if is_folder(true):
         return pair(paths, true)
     gather([true])
     if len(paths) > 1:

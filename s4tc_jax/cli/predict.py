@@ -3,6 +3,8 @@
 import argparse
 import importlib
 import sys
+from collections import Counter
+from functools import partial
 from pathlib import Path
 
 from s4tc_jax.errors import InputError
@@ -29,6 +31,9 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument("--axes", help="the axes of stacks and arrays, such as ZYX or CYX")
     parser.add_argument("--overwrite", action="store_true", help="replace earlier outputs")
+    cluster = parser.add_mutually_exclusive_group()
+    cluster.add_argument("--workers", metavar="N", type=int, help="share the work among N local processes")
+    cluster.add_argument("--scheduler", metavar="ADDRESS", help="share it among a dask scheduler's workers")
     parser.add_argument(
         "--import",
         metavar="MODULE",
@@ -38,13 +43,15 @@ def main(arguments: list[str]) -> None:
         help="one that registers a part from another package",
     )
     options = parser.parse_args(arguments)
+    if options.workers is not None and options.workers < 1:
+        raise InputError(f"--workers must be at least 1, not {options.workers}")
 
     # Imported here, so that --help need not wait for JAX.
     from s4tc_jax.cli.console import console, progress
     from s4tc_jax.cli.runtime import speed_up
+    from s4tc_jax.inference.batch import label_files
     from s4tc_jax.inference.files import FileLabeller
-    from s4tc_jax.io.areas import HEADER
-    from s4tc_jax.io.confusion import write_csv
+    from s4tc_jax.inference.workers import cluster_for, threads_for
     from s4tc_jax.io.folders import gather
     from s4tc_jax.io.model_file import load
     from s4tc_jax.io.ownership import claim
@@ -60,20 +67,14 @@ def main(arguments: list[str]) -> None:
     labeller = FileLabeller(
         model, paths, probabilities, options.axes, options.given, options.given_layout, options.areas
     )
-    table = options.out / "areas.csv"
-    outputs = [output for path in paths for output in labeller.outputs(path, options.out)]
-    failures = []
+    if options.workers or options.scheduler:
+        workers = partial(cluster_for, labeller, options.workers, options.scheduler, speed_up)
+    else:
+        workers = partial(threads_for, labeller, labeller.labeller.threads)
     with claim(options.out) as folder:
-        folder.check(outputs + [table] * options.areas, options.overwrite, labeller.inputs)
-        for path in progress(paths, "labelling"):
-            try:
-                labeller.label(path, folder)
-            except InputError as error:
-                failures.append(f"s4tc predict: {error}")
-        if options.areas:
-            with folder.writing(table) as draft:
-                write_csv(draft, [list(HEADER), *labeller.areas])
-    for kind, count in labeller.kinds.items():
+        outcomes = label_files(labeller, paths, folder, options.overwrite, workers, progress)
+    failures = [f"s4tc predict: {own.failure}" for own in outcomes if own.failure]
+    for kind, count in Counter(own.kind for own in outcomes if own.kind).items():
         console.print(f"The other model's output was read as {kind} in {count} of {len(paths)}.")
     console.print(f"Labelled {len(paths) - len(failures)} of {len(paths)} into {options.out / 'labels'}")
     if failures:

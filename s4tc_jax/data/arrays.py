@@ -12,6 +12,7 @@ from s4tc_jax.data.mask_checks import check_masks
 from s4tc_jax.data.orientation import LINES
 from s4tc_jax.errors import InputError
 from s4tc_jax.io.coding import Coding
+from s4tc_jax.io.lazy import Lazy
 from s4tc_jax.io.masks import coding_of_arrays, decode, with_axes
 from s4tc_jax.parts import plain
 from s4tc_jax.probabilities import as_posterior, check_numbers, infer_kind, reading_of
@@ -30,8 +31,10 @@ def listed(arrays: Any, name: str, count: int | None = None) -> Sequence[Any]:
 
 def array_input(name: str, image: Any, ndim: int, spacing: Any = None, orientation: Any = None) -> Input:
     """From `(*space,)` or `(*space, channels)` with `ndim` space axes. Masked pixels are nodata."""
-    values, hidden = np.asarray(np.ma.filled(image, 0)), np.ma.getmask(image)
-    values = values.view(np.uint8) if values.dtype == bool else values
+    values: Any = image if isinstance(image, Lazy) else np.asarray(np.ma.filled(image, 0))
+    hidden = np.ma.getmask(image)
+    if values.dtype == bool:
+        values = values.mapped(np.uint8, ndim) if isinstance(image, Lazy) else values.view(np.uint8)
     values = values[..., None] if values.ndim == ndim else values
     if (spacing := plain(spacing)) is not None:
         checks.numbers("spacing", spacing)

@@ -20,11 +20,11 @@ class Input(NamedTuple):
     """All that a model sees of one example."""
 
     name: str  # for messages
-    values: np.ndarray  # (*space, channels), as stored
+    values: Any  # (*space, channels), as stored: a NumPy array, or for labelling a `Lazy` one
     spacing: tuple[float, ...] | None = None
     given: np.ndarray | None = None  # another model's posterior
     orientation: str | None = None  # where each space axis points, in nibabel's codes, such as "LPS"
-    valid: np.ndarray | None = None  # (*space,), false at pixels that are tagged as nodata
+    valid: Any = None  # (*space,), false at pixels that are tagged as nodata
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from s4tc_jax.experiments.records import flattened
-from s4tc_jax.io.formats import suffix
+from s4tc_jax.io.formats import ZARR, suffix
+from s4tc_jax.io.journal import stamp
 
 LIBRARIES = ("jax", "jaxlib", "numpy", "optax", "scikit-learn")
 # Beside images: split lists, a description of the classes, and a network's weights.
@@ -43,12 +44,12 @@ def code_hash(config: dict[str, Any]) -> str:
 
 def _inputs(folder: Path, seen: set[str]) -> Iterator[Path]:
     for path in sorted(folder.glob("[!.]*")):
-        if path.is_dir():
+        if path.is_dir() and suffix(path) not in ZARR:
             ours = (path / ".s4tc").is_dir() and any((path / n).exists() for n in ("config.yaml", "runs.csv"))
             if not ours and (real := os.path.realpath(path)) not in seen:  # links may form a loop
                 seen.add(real)
                 yield from _inputs(path, seen)
-        elif (suffix(path) or READ.fullmatch(path.name)) and path.is_file():
+        elif (suffix(path) or READ.fullmatch(path.name)) and path.exists():
             yield path
 
 
@@ -57,7 +58,12 @@ def _of_files(root: Path, paths: Iterable[Path]) -> bytes:
     for path in paths:
         status = path.stat()
         total.update(os.fsencode(path.relative_to(root).as_posix()))
-        total.update(_of_file(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        if path.is_dir():  # A Zarr store may be far too large to read.
+            total.update(stamp(path).encode())
+        else:
+            total.update(
+                _of_file(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            )
     return total.digest()
 
 

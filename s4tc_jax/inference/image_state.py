@@ -17,12 +17,12 @@ from s4tc_jax.cascade import Stage, State, stage
 from s4tc_jax.inference.extractor import FeatureExtractor, extract, halos
 from s4tc_jax.inference.preprocessing import Frame, Preprocessed
 from s4tc_jax.inference.store import ArrayStore, on_device
-from s4tc_jax.inference.tiles import Box, Tile, cells, whole, widened
+from s4tc_jax.inference.tiles import Tile, cells, whole, widened
 from s4tc_jax.parts import FeatureSet
 from s4tc_jax.scalespace.backend import in_batches
 from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.pyramid import FeatureMap, Params, downsample, sample
-from s4tc_jax.slabs import slabs
+from s4tc_jax.slabs import Box, slabs
 
 CHUNK = 256  # pixels sampled at once, so that any number shares one program
 Stream = Iterator[list[FeatureMap]]
@@ -61,7 +61,7 @@ def begin(
         return ImageState(frame, tiles, FeatureMap(slot, 1), {})
     values, position = (
         jax.device_put(source.read(everything)),
-        jax.device_put(geometry.position(frame.working)),
+        jax.device_put(frame.position(geometry)),
     )
     image, appearance = FeatureMap(values, 1), {}
     for part in architecture.features:
@@ -82,7 +82,7 @@ def _in_pieces(
 
     top, slot = geometry.coarsest, source.values
     averaged = FeatureMap(on_device(downsample(slot(), geometry, source.level, top)), top)  # type: ignore[operator]
-    coarse = extract(part, geometry, params, averaged, on_device(geometry.position(image.frame.working)), top)
+    coarse = extract(part, geometry, params, averaged, on_device(image.frame.position(geometry)), top)
     for tile in image.tiles:
         maps = [own and cropped(own, tile.window) for own in coarse]
         for tier, halo in halos(part, geometry, params).items():
@@ -97,7 +97,7 @@ def _maps(geometry: Geometry, part: Any, params: Params, images: Iterable[ImageS
     """`source` gives an image's stored field."""
 
     def call(image: ImageState) -> tuple[FeatureMap, jax.Array]:
-        return fetch(geometry, source(image), ()), on_device(geometry.position(image.frame.working))
+        return fetch(geometry, source(image), ()), on_device(image.frame.position(geometry))
 
     for (kept, tiled), alike in itertools.groupby(
         images, lambda own: (part in own.appearance, own.tiles[1:] != [])

@@ -1,7 +1,8 @@
 """Labels new images of any size with a trained model."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,17 +16,24 @@ from s4tc_jax.cascade import Model, Stage, calibrated, given_posterior, run_stag
 from s4tc_jax.data.arrays import array_input, given_array
 from s4tc_jax.data.dataset import Input
 from s4tc_jax.data.orientation import reoriented
+from s4tc_jax.inference.blocks import Block, blocks
 from s4tc_jax.inference.extractor import SEEN, FeatureExtractor
 from s4tc_jax.inference.image_state import advance, begin, fetch
-from s4tc_jax.inference.preprocessing import Preprocessed, preprocess
+from s4tc_jax.inference.preprocessing import Frame, Preprocessed, preprocess
 from s4tc_jax.inference.store import ArrayStore
-from s4tc_jax.inference.tiles import Tile, tiles, widened
+from s4tc_jax.inference.tiles import Tile, whole
+from s4tc_jax.inference.workers import cores, in_threads
+from s4tc_jax.io.axes import is_stack
+from s4tc_jax.io.lazy import Lazy, unread
 from s4tc_jax.io.masks import encode
 from s4tc_jax.io.model_file import coding_of
 from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.pyramid import upsample, upsample_axis
+from s4tc_jax.slabs import shifted
 
-TILE_PIXELS = 2**20  # for a model that runs all its stages on one tile
+TILE_PIXELS = 2**21  # in the window of a model that runs all its stages at once
+BLOCK_PIXELS = 2**25  # in the window of any other, where the image stays on disk
+AT_ONCE = 3  # the most windows that a process computes at a time; XLA spreads each over further cores
 Piece = tuple[int, Tile, Array, Array]  # a stage's number, a tile, and its window's raw posterior and image
 
 
@@ -34,6 +42,21 @@ class Labelling(NamedTuple):
 
     stages: list[np.ndarray]  # class numbers of the stages that were asked for, and −1 for nodata
     measures: dict[str, np.ndarray]  # the last stage's "confidence" or "entropy", from 0 to 1
+
+    @classmethod
+    def empty(cls, space: tuple[int, ...], stages: int, measures: Collection[str]) -> "Labelling":
+        """One to fill."""
+        return cls(
+            [np.zeros(space, "i2") for _ in range(stages)], {name: np.zeros(space, "f2") for name in measures}
+        )
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Labelling":
+        """With a function applied to each array."""
+        return Labelling(list(map(function, self.stages)), {a: function(b) for a, b in self.measures.items()})
+
+    def at(self, index: Any) -> "Labelling":
+        """A view of a part."""
+        return self.map(lambda own: own[index])
 
     @property
     def labels(self) -> np.ndarray:
@@ -99,10 +122,25 @@ class Labeller:
         self.model, self._extractor = model, FeatureExtractor(architecture, params, cache, pixels, widest)
         ops = {part: part.ops(geometry, own) for part, own in params.items()}
         reach = {part: max((op.reach for op in own), default=0) for part, own in ops.items()}
-        self._halo = SEEN * (reach.pop(stencil) * (len(model.stages) - 1) + max(reach.values()))
-        self._pixels = pixels or int(
-            min(TILE_PIXELS, *(op.most_pixels for own in ops.values() for op in own))
-        )
+        context, appearance = reach.pop(stencil), max(reach.values())
+        self._single_pass = stencil.single_pass and appearance < math.inf
+        if self._single_pass:
+            self._halo = SEEN * (context * (len(model.stages) - 1) + appearance)
+            self._pixels = pixels or min(TILE_PIXELS, *(op.most_pixels for own in ops.values() for op in own))
+        else:  # What lies beyond the widest filter reaches a pixel only through several, and faintly.
+            self._halo = SEEN * max(op.reach for own in ops.values() for op in own if op.reach < math.inf)
+            self._pixels = BLOCK_PIXELS
+        computing = min(cores(), AT_ONCE) if self._single_pass else 1
+        self._turns = threading.Semaphore(computing)
+        self.threads = computing + 1  # one more reads and writes meanwhile
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (jax.device_get(self.model), self._extractor.cache, self._extractor.pixels)
+
+    def blocks(self, frame: Frame, lazy: bool) -> list[Block]:
+        """The parts that are labelled apart. Stage by stage, an image in memory needs no halo, and is one."""
+        pixels = self._pixels if lazy or self._single_pass else math.inf
+        return blocks(frame, self.model.architecture.geometry, self._halo, pixels)
 
     def _stage_by_stage(self, source: Preprocessed, count: int) -> Iterator[Piece]:
         geometry, store = self.model.architecture.geometry, ArrayStore(2**29)
@@ -115,52 +153,56 @@ class Labeller:
                 )
                 yield number, tile, raw, values
 
-    def _tile_by_tile(self, source: Preprocessed, count: int) -> Iterator[Piece]:
-        geometry, space = self.model.architecture.geometry, source.frame.padded
-        for tile in tiles(space, geometry, self._halo, self._pixels):
-            tile = Tile(widened(tile, space, geometry, self._halo).window, tile.owned)
-            image = jax.device_put(source.read(tile.window))
-            for number, raw in enumerate(_last_stages(self.model, image, count), -count):
-                yield number, tile, raw, image
+    def _at_once(self, source: Preprocessed, count: int) -> Iterator[Piece]:
+        everything = whole(source.frame.padded)
+        image = jax.device_put(source.read(everything))
+        for number, raw in enumerate(_last_stages(self.model, image, count), -count):
+            yield number, Tile(everything, everything), raw, image
+
+    def label_block(self, into: Labelling, source: Preprocessed, block: Block, posterior: Any = None) -> None:
+        """Fills a labelling, and any posterior, that has the shape of the block's box."""
+        geometry, frame = self.model.architecture.geometry, source.frame.within(block.window)
+        run = self._at_once if self._single_pass else self._stage_by_stage
+        with self._turns:
+            for number, tile, raw, image in run(source._replace(frame=frame), len(into.stages)):
+                names, shares = (tuple(into.measures), posterior) if number == -1 else ((), None)
+                arguments = (geometry, self.model.stages[number], raw, image)
+                restore = partial(frame.restore, tile=tile, limits=block.box)
+                if shares is None and frame.working == frame.space:
+                    (box, *_), found = zip(
+                        *map(restore, jax.device_get(_summary(*arguments, names))), strict=True
+                    )
+                else:  # classes cannot be interpolated
+                    box, values = restore(jax.device_get(_posterior(*arguments)))
+                    found = (values.argmax(-1), *(_measure(name, values) for name in names))
+                    if shares is not None:
+                        shares[shifted(box, block.box)] = values
+                for array, own in zip(
+                    [into.stages[number], *map(into.measures.__getitem__, names)], found, strict=True
+                ):
+                    array[shifted(box, block.box)] = own
+        for labels in into.stages if source.source.valid is not None else ():
+            labels[~np.asarray(source.source.valid[block.box])] = -1
+
+    def label_into(self, into: Labelling, source: Input, posterior: Any = None) -> None:
+        """Fills a labelling `(*space,)`, and any posterior `(*space, classes)`, such as a mapped file."""
+        prepared = preprocess(self.model.architecture, source)
+        turned = partial(reoriented, own=source.orientation, target=self.model.architecture.orientation)
+
+        def fill(block: Block) -> None:
+            shares = None if posterior is None else turned(posterior)[block.box]
+            self.label_block(into.map(turned).at(block.box), prepared, block, shares)
+
+        list(in_threads(fill, self.blocks(prepared.frame, isinstance(source.values, Lazy)), self.threads))
 
     def __call__(
-        self,
-        source: Input,
-        every_stage: bool = False,
-        measures: Collection[str] = (),
-        posterior: np.ndarray | None = None,
+        self, source: Input, every_stage: bool = False, measures: Collection[str] = (), posterior: Any = None
     ) -> Labelling:
-        """Labels an input. `posterior` is an array `(*space, classes)` to fill, such as a mapped file."""
-        architecture, geometry = self.model.architecture, self.model.architecture.geometry
-        prepared, space = preprocess(architecture, source), source.values.shape[:-1]
-        frame, count = prepared.frame, len(self.model.stages) if every_stage else 1
-        stages, measured = (
-            [np.empty(space, "i2") for _ in range(count)],
-            {name: np.empty(space, "f2") for name in measures},
-        )
-        turned = partial(reoriented, own=source.orientation, target=architecture.orientation)
-        single_pass = architecture.stencil.single_pass and self._halo < math.inf
-        for number, tile, raw, image in (self._tile_by_tile if single_pass else self._stage_by_stage)(
-            prepared, count
-        ):
-            names, shares = (tuple(measures), posterior) if number == -1 else ((), None)
-            arguments = (geometry, self.model.stages[number], raw, image)
-            if shares is None and frame.working == frame.space:
-                boxes, found = zip(
-                    *(frame.restore(own, tile) for own in jax.device_get(_summary(*arguments, names))),
-                    strict=True,
-                )
-                box = boxes[0]
-            else:  # classes cannot be interpolated
-                box, values = frame.restore(jax.device_get(_posterior(*arguments)), tile)
-                found = (values.argmax(-1), *(_measure(name, values) for name in names))
-                if shares is not None:
-                    turned(shares)[box] = values
-            for array, own in zip([stages[number], *map(measured.get, names)], found, strict=True):
-                turned(array)[box] = own  # type: ignore[arg-type]
-        for labels in stages if source.valid is not None else ():
-            labels[~source.valid] = -1  # type: ignore[operator]
-        return Labelling(stages, measured)
+        """Labels an input. `posterior` is an array `(*space, classes)` to fill."""
+        count = len(self.model.stages) if every_stage else 1
+        found = Labelling.empty(source.values.shape[:-1], count, measures)
+        self.label_into(found, source, posterior)
+        return found
 
     def posterior(self, source: Input) -> np.ndarray:
         """The last stage's posterior, `(*space, classes)`."""
@@ -171,13 +213,17 @@ class Labeller:
         return posterior
 
 
+def _restored(model: Model, cache: Path | None, pixels: int | None) -> Labeller:
+    return Labeller(jax.device_put(model), cache, pixels)
+
+
 def _measure(name: str, posterior: np.ndarray) -> np.ndarray:
     return posterior.max(-1) if name == "confidence" else _surprise(posterior, posterior.shape[-1]).sum(-1)
 
 
 def model_input(model: Model, image: Any, given: Any = None, **more: Any) -> Input:
     """An array `(*space,)` or `(*space, channels)` as a model's input."""
-    source = array_input("image", image, model.architecture.geometry.ndim, **more)
+    source = array_input("image", unread(image), model.architecture.geometry.ndim, **more)
     return (
         source if given is None else source._replace(given=given_posterior(model, given_array(given, source)))
     )
@@ -193,16 +239,15 @@ def label(
 ) -> np.ndarray:
     """The mask that `s4tc predict` writes: `(*space,)` in the training masks' values, or their colours.
 
-    The image is `(*space,)` or `(*space, channels)`, and may be a mapped file; a large one goes in pieces.
+    The image is `(*space,)` or `(*space, channels)`, and may be a mapped file or a Zarr, dask or HDF5 array;
+    a large one is read in pieces.
     `given` is as for `predict`. With a `spacing` in mm, or an `orientation` in nibabel's codes such as "LPS",
     the image is brought to the training files', and the mask back to its own pixels. The masked pixels of a
     NumPy masked array are nodata. A 2-D model labels a stack slice by slice.
     """
     geometry, shape = model.architecture.geometry, np.shape(image)
-    if geometry.ndim == 2 and (
-        len(shape) == 4 or (len(shape) == 3 and geometry.channels == 1 and shape[-1] > 4)
-    ):
-        pairs: Any = zip(image, [None] * shape[0] if given is None else given, strict=True)  # type: ignore[arg-type]
+    if geometry.ndim == 2 and (len(shape) == 4 or (geometry.channels == 1 and is_stack(shape))):
+        pairs: Any = zip(unread(image), [None] * shape[0] if given is None else given, strict=True)  # type: ignore[arg-type]
         return np.stack([label(model, *pair, spacing=spacing and spacing[-2:]) for pair in pairs])
     source = model_input(model, image, given, spacing=spacing, orientation=orientation)
     return encode(Labeller(model)(source).labels, coding_of(model))

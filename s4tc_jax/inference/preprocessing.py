@@ -8,12 +8,17 @@ import numpy as np
 from s4tc_jax.cascade import Architecture, check_shapes
 from s4tc_jax.data.dataset import Input
 from s4tc_jax.data.orientation import reoriented_input
-from s4tc_jax.errors import InputError
-from s4tc_jax.inference.tiles import Box, Tile
+from s4tc_jax.errors import InputError, naming
+from s4tc_jax.inference.survey import Survey, scaling_of
+from s4tc_jax.inference.tiles import Tile, cells, whole
 from s4tc_jax.io.images import true_channels
+from s4tc_jax.io.lazy import Lazy, grown
 from s4tc_jax.scalespace.gaussian import reflected
+from s4tc_jax.scalespace.geometry import Geometry
+from s4tc_jax.slabs import Box, boxes, shape_of
 
 SAME_SPACING = 0.1  # voxels whose sides differ from the model's by less than this share are taken as they are
+SURVEYED = 2**24  # values of a lazy array that are read at once
 
 
 class Frame(NamedTuple):
@@ -33,12 +38,27 @@ class Frame(NamedTuple):
         sides = zip(box, self.corner, self.space, self.working, strict=True)
         return [_rescaled(reflected(np.r_[side] - start, n), n, own) for side, start, own, n in sides]
 
-    def restore(self, values: np.ndarray, tile: Tile) -> tuple[Box, np.ndarray]:
-        """The box of the image that a tile owns, and there the `(*window, channels)` values of its window."""
+    def within(self, window: Box) -> "Frame":
+        """The frame that is only this box of it."""
+        corner = tuple(start - side.start for start, side in zip(self.corner, window, strict=True))
+        return self._replace(corner=corner, padded=shape_of(window))
+
+    def position(self, geometry: Geometry) -> np.ndarray:
+        """Where its coarsest cells lie, as `(*cells, ndim)` from 0 to 1 across the image."""
+        sides = zip(geometry.padding(self.working), self.corner, self.padded, strict=True)
+        window = tuple(slice(before - start, before - start + size) for (before, _), start, size in sides)
+        return geometry.position(self.working, cells(window, geometry, geometry.coarsest))
+
+    def restore(self, values: np.ndarray, tile: Tile, limits: Box = ()) -> tuple[Box, np.ndarray]:
+        """The box of the image that a tile owns, and there the `(*window, channels)` values of its window.
+
+        The box stays within any `limits`.
+        """
         box, positions = [], []
-        for window, owned, start, own, n in zip(*tile, self.corner, self.space, self.working, strict=True):
-            ends = np.ceil((np.array([owned.start, owned.stop]) - start) * own / n - 0.5).clip(0, own)
-            box.append(slice(*ends.astype(int).tolist()))
+        sides = zip(*tile, limits or whole(self.space), self.corner, self.space, self.working, strict=True)
+        for window, owned, limit, start, own, n in sides:
+            ends = np.ceil((np.array([owned.start, owned.stop]) - start) * own / n - 0.5)
+            box.append(slice(*ends.clip(limit.start, limit.stop).astype(int).tolist()))
             position = _rescaled(np.r_[box[-1]], own, n) + start - window.start
             positions.append(position.clip(0, window.stop - window.start - 1))
         return tuple(box), resampled(values, positions)
@@ -76,7 +96,7 @@ def resampled(values: Any, positions: list[np.ndarray]) -> np.ndarray:
     spans = [
         slice(int(own.min()), int(np.ceil(own.max())) + 1) if len(own) else slice(0, 0) for own in positions
     ]
-    values = values[tuple(spans)]
+    values = np.asarray(values[tuple(spans)])
     for axis, (position, span) in enumerate(zip(positions, spans, strict=True)):
         position = position - span.start
         if position.dtype.kind == "f":
@@ -103,9 +123,9 @@ def _working_space(architecture: Architecture, source: Input) -> tuple[int, ...]
     )
 
 
-def preprocess(architecture: Architecture, source: Input) -> Preprocessed:
-    """Brings an input to the model's channels, orientation, spacing and intensity, or refuses it."""
-    geometry, intensity = architecture.geometry, architecture.intensity
+def framed(architecture: Architecture, source: Input) -> tuple[Input, Frame]:
+    """An input in the model's channels and orientation, and its frame at the model's spacing."""
+    geometry = architecture.geometry
     if source.orientation and not architecture.orientation:
         logging.getLogger(__name__).warning(
             "%s: the model recorded no orientation, so voxels are read in stored order (%s), which must be "
@@ -116,14 +136,26 @@ def preprocess(architecture: Architecture, source: Input) -> Preprocessed:
     source = reoriented_input(source, architecture.orientation)
     if geometry.channels == 1 == true_channels(source.values):
         source = source._replace(values=source.values[..., :1])
-    try:
+    with naming(source.name):
         check_shapes(geometry, source.values.shape, None if source.given is None else source.given.shape)
-        intensity.check(source.values, source.valid)
         working = _working_space(architecture, source)
-    except InputError as error:
-        raise InputError(f"{source.name}: {error}") from None
     corner, after = zip(*geometry.padding(working), strict=True)
     frame = Frame(
         source.values.shape[:-1], working, corner, tuple(map(sum, zip(corner, working, after, strict=True)))
     )
-    return Preprocessed(source, frame, *intensity.scaling(source.values, source.valid))
+    return source, frame
+
+
+def preprocess(architecture: Architecture, source: Input) -> Preprocessed:
+    """Brings an input to the model's channels, orientation, spacing and intensity, or refuses it."""
+    (source, frame), intensity = framed(architecture, source), architecture.intensity
+    with naming(source.name):
+        if isinstance(source.values, Lazy):
+            side = grown(source.values.chunks, source.values.shape, SURVEYED)[:-1]
+            scaling = scaling_of(
+                intensity, [Survey.of(intensity, source, box) for box in boxes(frame.space, side)]
+            )
+        else:
+            intensity.check(source.values, source.valid)
+            scaling = intensity.scaling(source.values, source.valid)
+    return Preprocessed(source, frame, *scaling)

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from s4tc_jax.errors import InputError
-from s4tc_jax.inference.tiles import Box
+from s4tc_jax.slabs import Box, shape_of
 
 Slot = Callable[[], Any]  # opens the array; pages on disk count as memory only while it is open
 
@@ -75,7 +75,7 @@ def on_device(array: Any, box: Box = ()) -> jax.Array:
     """All of an array or a box of it, from wherever it is kept. Boxes of one size share a program."""
     if isinstance(array, np.ndarray):
         return jax.device_put(array[box])
-    sizes = (*(side.stop - side.start for side in box), *array.shape[len(box) :])
+    sizes = (*shape_of(box), *array.shape[len(box) :])
     if sizes == array.shape:
         return array
     corner = [side.start for side in box] + [0] * (array.ndim - len(box))

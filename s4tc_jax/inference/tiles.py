@@ -5,8 +5,7 @@ import math
 from typing import NamedTuple
 
 from s4tc_jax.scalespace.geometry import Geometry
-
-Box = tuple[slice, ...]
+from s4tc_jax.slabs import Box, shifted
 
 
 class Tile(NamedTuple):
@@ -18,8 +17,7 @@ class Tile(NamedTuple):
     @property
     def inner(self) -> Box:
         """The owned pixels, counted from the window's corner."""
-        pairs = zip(self.owned, self.window, strict=True)
-        return tuple(slice(own.start - window.start, own.stop - window.start) for own, window in pairs)
+        return shifted(self.owned, self.window)
 
 
 def whole(space: tuple[int, ...]) -> Box:

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from s4tc_jax.errors import InputError
-from s4tc_jax.io.formats import NIFTI, TIFF, reading, suffix
+from s4tc_jax.io.formats import NIFTI, TIFF, suffix
 from s4tc_jax.io.nifti import read_grid
+from s4tc_jax.io.stored import reading
 from s4tc_jax.io.tiff import read_placement
 
 TOLERANCE = 0.25  # voxels; headers round their numbers

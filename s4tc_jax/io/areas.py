@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from s4tc_jax.io.coding import Coding, name_of
 from s4tc_jax.io.images import Image
-from s4tc_jax.io.raw_labels import count_labels
 from s4tc_jax.io.tiff import TiffHeader
 from s4tc_jax.io.units import symbol
 
@@ -15,9 +15,9 @@ HEADER = ("file", "slice", "class", "value", "pixels", "size", "unit")
 RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "µm"}  # by TIFF's code
 
 
-def area_rows(labels: np.ndarray, coding: Coding, image: Image, place: str = "") -> Iterator[list[object]]:
-    """A row of `HEADER` for each class, from the class numbers `(*space,)` of one image or slice."""
-    counts, (size, unit) = count_labels(labels), _pixel_size(image)
+def area_rows(counts: Any, coding: Coding, image: Image, place: str = "") -> Iterator[list[object]]:
+    """A row of `HEADER` for each class, from the pixels by class number of one image or slice."""
+    size, unit = _pixel_size(image)
     for number, (name, value) in enumerate(zip(coding.names, coding.values, strict=True)):
         measured = [f"{counts[number] * size:.7g}", unit] if unit else ["", ""]
         yield [

@@ -34,7 +34,9 @@ def channels_last(values: np.ndarray, letters: str) -> tuple[np.ndarray, str]:
     channels = [axis for axis, letter in enumerate(letters) if letter == "C"]
     space = letters.replace("C", "")
     moved = np.moveaxis(values, channels, range(len(space), len(letters)))
-    return moved.reshape(*moved.shape[: len(space)], -1), space
+    if len(channels) > 1:
+        return moved.reshape(*moved.shape[: len(space)], -1), space
+    return moved if channels else moved[..., None], space
 
 
 def name_axes(
@@ -47,7 +49,7 @@ def name_axes(
 ) -> tuple[np.ndarray, str]:
     """An image's values and a letter for each of their axes. `read_image` explains the hints."""
     values = stored.values
-    if axes and not stored.picture:
+    if axes and not (stored.picture or stored.certain):
         given = parse_axes(axes)
         # Grey files lack the C, and NIfTI's reader adds a last axis to them.
         views = [values[..., 0]] if stored.axes and stored.axes[-1] == "C" and values.shape[-1] == 1 else []

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from s4tc_jax.errors import InputError
-from s4tc_jax.io.formats import SUFFIXES, suffix, without_suffix
+from s4tc_jax.io.formats import SUFFIXES, ZARR, is_zarr, suffix, without_suffix
 from s4tc_jax.io.ownership import RECORDS
 from s4tc_jax.io.pairing import match
 from s4tc_jax.io.text import composed, read_lines
@@ -21,12 +21,18 @@ def stem(path: Path | str) -> str:
     return without_suffix(path.name) if suffix(path) else path.stem
 
 
+def is_folder(path: Path) -> bool:
+    """Whether this is a folder of files. A Zarr store is one image."""
+    return path.is_dir() and not is_zarr(path)
+
+
 def list_images(folder: Path | str) -> list[Path]:
     """The files in `folder` whose format is read, without hidden ones."""
     folder = Path(folder)
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
-    return sorted(p for p in folder.iterdir() if suffix(p) and not p.name.startswith(".") and not p.is_dir())
+    named = (path for path in folder.iterdir() if suffix(path) and not path.name.startswith("."))
+    return sorted(path for path in named if path.is_dir() == (suffix(path) in ZARR))
 
 
 def named_files(folder: Path) -> dict[Path, str]:
@@ -48,7 +54,7 @@ def gather(inputs: Sequence[Path | str]) -> list[Path]:
     for given in map(Path, inputs):
         if not given.exists():
             raise InputError(f"{given}: no such file or folder")
-        paths = list_images(given) if given.is_dir() else [given]
+        paths = list_images(given) if is_folder(given) else [given]
         if not paths:
             raise InputError(f"{given}: holds no images ({', '.join(SUFFIXES)})")
         for path in paths:

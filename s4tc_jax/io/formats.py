@@ -1,22 +1,24 @@
-"""Which reader a file's name calls for, and one message for whatever goes wrong in it."""
+"""Which reader a file's name calls for."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from s4tc_jax.errors import InputError
+from s4tc_jax.io.lazy import Lazy
 from s4tc_jax.io.nifti import read_nifti
+from s4tc_jax.io.ome_zarr import read_zarr
 from s4tc_jax.io.picture import read_picture
-from s4tc_jax.io.stored import Stored, check_size
+from s4tc_jax.io.stored import Stored, check_size, reading
 from s4tc_jax.io.tiff import read_tiff
 
 NIFTI = (".nii.gz", ".nii")
 TIFF = (".ome.tiff", ".ome.tif", ".tiff", ".tif")
 PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".pbm", ".pgm", ".ppm")
-SUFFIXES = (*NIFTI, *TIFF, ".npy", *PICTURES)
+ZARR = (".ome.zarr", ".zarr")
+SUFFIXES = (*NIFTI, *TIFF, *ZARR, ".npy", *PICTURES)
+SMALL_ZARR = 2**22  # values, up to which a Zarr array is always read whole
 
 
 def suffix(path: Path | str) -> str:
@@ -30,36 +32,36 @@ def without_suffix(name: str) -> str:
     return name[: len(name) - len(suffix(name))]
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turns whatever a reader raises into one message that names the file."""
-    try:
-        yield
-    except InputError:
-        raise
-    except FileNotFoundError as error:
-        raise InputError(f"{path}: no such file") from error
-    except MemoryError as error:
-        raise InputError(f"{path}: too large for the free memory") from error
-    except Exception as error:  # Decoders raise a dozen unrelated types for a damaged file.
-        cause = " ".join(str(error).split())
-        raise InputError(f"{path}: cannot be read; it may be truncated or not an image ({cause})") from error
+def is_zarr(path: Path) -> bool:
+    """Whether this is a Zarr store, or an array or group inside one."""
+    return suffix(path) in ZARR or any(
+        (path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup")
+    )
 
 
-def read_stored(path: Path) -> Stored:
-    """Real numbers in native byte order, or a message."""
-    kind = suffix(path)
+def read_stored(path: Path, lazily: bool = False) -> Stored:
+    """Real numbers in native byte order, or a message. `lazily` leaves a large chunked file on disk."""
+    kind = ".zarr" if is_zarr(path) else suffix(path)
     if not kind:
         raise InputError(f"{path}: not a format that is read; use one of {', '.join(SUFFIXES)}")
     with reading(path):
         if kind == ".npy":
             check_size(path, np.lib.format.open_memmap(path, mode="r").shape)
             stored = Stored(np.load(path))
+        elif kind in TIFF:
+            stored = read_tiff(path, lazily)
+        elif kind in ZARR:
+            stored = read_zarr(path)
+            if not lazily or stored.values.size <= SMALL_ZARR:
+                check_size(path, stored.values.shape)
+                stored = replace(stored, values=np.asarray(stored.values))
         else:
-            stored = (read_nifti if kind in NIFTI else read_tiff if kind in TIFF else read_picture)(path)
+            stored = (read_nifti if kind in NIFTI else read_picture)(path)
     values = stored.values
     if values.dtype.kind not in "buif" or values.ndim == 0:
         raise InputError(
             f"{path}: holds {values.dtype} of shape {values.shape}, not an array of real numbers"
         )
+    if isinstance(values, Lazy):
+        return stored
     return replace(stored, values=values.astype(values.dtype.newbyteorder("="), copy=False))

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from s4tc_jax.errors import InputError
-from s4tc_jax.io.folders import list_images, named_files
+from s4tc_jax.io.folders import is_folder, list_images, named_files
 from s4tc_jax.io.pairing import GAP, IMAGE_WORDS, MASK_WORDS, OUTPUT_WORDS
 
 IMAGE_FOLDER = f"(jpeg|train{GAP}?)?({IMAGE_WORDS})(tr)?"
@@ -50,7 +50,7 @@ def _says(words: str, name: str) -> bool:
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
+    return sorted(path for path in folder.iterdir() if is_folder(path) and not path.name.startswith("."))
 
 
 def _subfolder(folder: Path, usual: str, pattern: str) -> Path | None:

@@ -12,6 +12,7 @@ from s4tc_jax.errors import InputError
 from s4tc_jax.io.coding import Coding, parse_void
 from s4tc_jax.io.decoding import classify
 from s4tc_jax.io.infer_classes import Tally, infer_classes, tally
+from s4tc_jax.io.mask_pieces import open_mask
 from s4tc_jax.io.raw_labels import Form, are_class_numbers, raw_labels_of, read_raw_labels
 from s4tc_jax.io.stored import Stored, size_text
 from s4tc_jax.slabs import slabs
@@ -20,9 +21,9 @@ from s4tc_jax.slabs import slabs
 def tally_files(
     paths: Iterable[Path], axes: str | None = None, images: Iterable[Path] | None = None
 ) -> list[Tally]:
-    """What each mask holds, where its image has data. One file is in memory at a time."""
+    """What each mask holds, where its image has data. One file or piece is in memory at a time."""
     pairs = zip(paths, repeat(None) if images is None else images, strict=False)
-    return [tally(*read_raw_labels(Path(path), axes, image)) for path, image in pairs]
+    return [open_mask(Path(path), axes, image).tally() for path, image in pairs]
 
 
 def read_labels(

@@ -18,6 +18,7 @@ from filelock import FileLock, Timeout
 from s4tc_jax.errors import InputError
 
 RECORDS = ".s4tc"
+UNFINISHED = "unfinished"  # among the records: what a killed run can resume from
 
 
 class OutputFolder:
@@ -76,9 +77,9 @@ class OutputFolder:
             draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
     def remove(self, path: Path) -> None:
-        """Deletes a stale file if it is s4tc's own, and leaves any other."""
+        """Deletes a stale file or store if it is s4tc's own, and leaves any other."""
         if self.owns(path):
-            path.unlink()
+            (shutil.rmtree if path.is_dir() else Path.unlink)(path)
 
     def _refuse_foreign(self, path: Path) -> None:
         if os.path.lexists(path) and not self.owns(path):
@@ -114,7 +115,7 @@ def claim(folder: Path, wait: bool = False) -> Iterator[OutputFolder]:
         try:
             yield OutputFolder(folder)
         finally:
-            if not (records / "written").exists():
+            if not any((records / name).exists() for name in ("written", UNFINISHED)):
                 shutil.rmtree(records, ignore_errors=True)
                 with suppress(OSError):  # A folder that is not empty stays.
                     for path in made:

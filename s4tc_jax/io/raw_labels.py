@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -49,18 +50,24 @@ def read_raw_labels(
 
     Given the mask's `image`, they lie on its voxels, and are missing where it is.
     """
-    stored = read_stored(path)
+    return on_image(read_stored(path), path, axes, image)
+
+
+def on_image(stored: Stored, path: Path, axes: str | None, image: Path | None) -> tuple[np.ndarray, Form]:
+    """`read_raw_labels` for a file that has been read."""
     if image is not None:
         stored = replace(stored, values=aligned(stored.values, path, image))
     labels, form = raw_labels_of(stored, str(path), "YX" if image and suffix(image) in PICTURES else axes)
-    valid = None if image is None else read_valid(image, axes, labels.shape)
-    if valid is not None and valid.shape == labels.shape:
-        labels = _marked(labels, ~valid, MISSING)
-    return labels, form
+    return without_nodata(labels, None if image is None else read_valid(image, axes, labels.shape)), form
 
 
-def raw_labels_of(stored: Stored, source: str, axes: str | None = None) -> tuple[np.ndarray, Form]:
-    """`read_raw_labels` for values that are in memory."""
+def without_nodata(labels: np.ndarray, valid: Any) -> np.ndarray:
+    """Raw labels `(*space,)` that are `MISSING` where they are not `valid`, if that is given."""
+    return labels if valid is None else _marked(labels, ~np.asarray(valid), MISSING)
+
+
+def channels_apart(stored: Stored, source: str, axes: str | None, looked_at: int | None = None) -> Any:
+    """A mask's values as `(*space, channels)`. Only a corner with sides of `looked_at` is read to tell."""
     values, letters = stored.values, stored.axes or "?" * stored.values.ndim
     if values.dtype.kind not in "buif" or values.ndim == 0 or values.size == 0:
         raise InputError(f"{source}: labels must be whole numbers, not {values.dtype} {values.shape}")
@@ -69,13 +76,18 @@ def raw_labels_of(stored: Stored, source: str, axes: str | None = None) -> tuple
         if stored.picture and letters[at] != "C":
             break
         values, letters = values.squeeze(at), letters[:at] + letters[at + 1 :]
-    axis = _channel_axis(values, letters, stored, source, axes)
+    axis = _channel_axis(np.asarray(values[(slice(looked_at),) * values.ndim]), letters, stored, source, axes)
     values = values[..., None] if axis is None else np.moveaxis(values, axis, -1)
     if values.ndim > 4:
         raise InputError(
             f"{source}: a mask has at most three space axes, but this is {size_text(values.shape)}"
         )
+    return values
 
+
+def raw_labels_of(stored: Stored, source: str, axes: str | None = None) -> tuple[np.ndarray, Form]:
+    """`read_raw_labels` for values that are in memory."""
+    values = channels_apart(stored, source, axes)
     nodata = stored.nodata
     # A small whole number is kept, as it may be a class in the other masks.
     tagged = int(nodata) if nodata is not None and abs(nodata) < 2**30 and nodata.is_integer() else None
@@ -93,7 +105,7 @@ def raw_labels_of(stored: Stored, source: str, axes: str | None = None) -> tuple
     if alpha is not None and alpha.min() == 0 and (alpha.any() or labels.min() == labels.max()):
         form = replace(form, under_clear=int(labels.flat[alpha.argmin()]))
         labels = _marked(labels, alpha <= alpha.max() // 2, CLEAR)
-    return labels if valid is None else _marked(labels, ~valid, MISSING), form
+    return without_nodata(labels, valid), form
 
 
 def _channel_axis(
@@ -101,7 +113,7 @@ def _channel_axis(
 ) -> int | None:
     """The axis of colours or one-hot classes, if there is one."""
     named = letters.index("C") if "C" in letters else None
-    if stored.picture:
+    if stored.picture or stored.certain:
         return named
     if axes:
         # The axes describe the images; a mask may have colours where they have none, or in another place.

@@ -1,6 +1,8 @@
 """An array as a file holds it, before anything is decided about its axes."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ RGB = tuple[int, int, int]
 class Stored:
     """A file's values, and what the file says about them."""
 
-    values: np.ndarray
+    values: Any  # a NumPy array, or a `Lazy` one where the caller asked for that
     axes: str | None = None  # a letter per axis, C for channels; None if the file does not say
     spacing: dict[str, float] | None = None  # by axis letter
     unit: str | None = None  # of the spacing, as the file spells it
@@ -25,12 +27,29 @@ class Stored:
     palette: np.ndarray | None = None  # (entries, 3) uint8, which `values` index
     alpha: np.ndarray | None = None  # (Y, X)
     nodata: float | None = None  # the value tagged as missing
-    valid: np.ndarray | None = None  # (Y, X), from an internal mask
+    valid: Any = None  # (Y, X), from an internal mask, and as lazy as the values
     picture: bool = False  # a format whose axes are beyond doubt
     planar: bool = False  # colours stored plane by plane, which is how tifffile saves three slices too
     white: int | None = None  # where zero is white, what the values are subtracted from to show them
     inverting_table: bool = False  # ImageJ shows the values inverted, and measures them as they are
     lossy: bool = False
+    certain: bool = False  # the file names its axes in a way that no writer gets wrong, so the user's yield
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns whatever a reader raises into one message that names the file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"{path}: no such file") from error
+    except MemoryError as error:
+        raise InputError(f"{path}: too large for the free memory") from error
+    except Exception as error:  # Decoders raise a dozen unrelated types for a damaged file.
+        cause = " ".join(str(error).split())
+        raise InputError(f"{path}: cannot be read; it may be truncated or not an image ({cause})") from error
 
 
 def check_size(path: Path, shape: tuple[int, ...]) -> None:

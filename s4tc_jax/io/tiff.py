@@ -1,6 +1,7 @@
 """TIFF pictures and stacks, with ImageJ's and OME's axes and spacing."""
 
 import logging
+import math
 import re
 import threading
 from collections.abc import Iterator
@@ -16,13 +17,17 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from s4tc_jax.errors import InputError
 from s4tc_jax.io import geotiff
-from s4tc_jax.io.stored import RGB, Stored, check_size, upright
+from s4tc_jax.io.lazy import Lazy
+from s4tc_jax.io.stored import RGB, Stored, check_size, reading, upright
 from s4tc_jax.io.units import NO_SIZE, in_millimetres, symbol
+from s4tc_jax.slabs import boxes
 
 DAMAGE = re.compile(
     "invalid page offset|(?<!shaped series metadata or )corrupted|failed to reshape|missing|failed to read"
 )
 FINEST_PRINT = 2400  # dots per inch; a resolution beyond it is a microscope's
+LARGE = 2**26  # values, beyond which a tiled file may stay on disk
+TILE, SHRINK = 512, 4  # of what is written a piece at a time: a tile's side, and the step between overviews
 FROM_YCBCR = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], "f4")  # ITU-R BT.601
 
 
@@ -38,31 +43,26 @@ class TiffHeader:
     interval: float | None = None  # between the frames of ImageJ's time series
 
 
-def read_tiff(path: Path) -> Stored:
-    """The file's largest image or stack. CMYK and YCbCr become RGB."""
+def read_tiff(path: Path, lazily: bool = False) -> Stored:
+    """The file's largest image or stack. CMYK and YCbCr become RGB. `lazily` is as for `read_stored`."""
     with _refusing_damage(), tifffile.TiffFile(path) as file:
         first = _largest(file)
         page = first.keyframe
         # A stack saved page by page is a series per slice.
         alike = [one for one in file.series if one.shape == first.shape and not one.keyframe.is_mask]
-        check_size(path, first.shape if len(alike) == 1 else (len(alike), *first.shape))
-        if len(alike) == 1:
-            values, axes = first.asarray(), first.axes
-        elif file.is_ome:
-            raise InputError(f"{path}: holds {len(alike)} separate images; save each in its own file")
-        else:
-            values, axes = np.empty((len(alike), *first.shape), first.dtype), "Q" + first.axes
-            for index, series in enumerate(alike):
-                values[index] = series.asarray()
-        if axes in ("YX", "YXS"):
-            values = upright(values, page.tags.valueof("Orientation", 1))
         header, mask = _header(file, page), _internal_mask(file, page)
-        valid, alpha = None if mask is None else mask.asarray() > 0, None
-        if "S" in axes:
-            samples, alpha = _colours(np.moveaxis(values, axes.index("S"), -1), page, header)
-            values = np.moveaxis(samples, -1, axes.index("S"))
-        if alpha is not None and values.shape[axes.index("S")] < page.samplesperpixel:
-            valid = alpha > 0 if valid is None else valid & (alpha > 0)
+        if lazily and len(alike) == 1 and _readable_in_pieces(first):
+            (values, valid), axes, alpha = _on_disk(path, file, first, mask, header), first.axes, None
+        else:
+            values, axes = _joined(path, file, alike)
+            if axes in ("YX", "YXS"):
+                values = upright(values, page.tags.valueof("Orientation", 1))
+            valid, alpha = None if mask is None else mask.asarray() > 0, None
+            if "S" in axes:
+                samples, alpha = _colours(np.moveaxis(values, axes.index("S"), -1), page, header)
+                values = np.moveaxis(samples, -1, axes.index("S"))
+            if alpha is not None and values.shape[axes.index("S")] < page.samplesperpixel:
+                valid = alpha > 0 if valid is None else valid & (alpha > 0)
         named = header.ome or header.imagej or "axes" in (file.shaped_metadata or [{}])[0]
         return Stored(
             values,
@@ -78,6 +78,51 @@ def read_tiff(path: Path) -> Stored:
             inverting_table=page.photometric == PHOTOMETRIC.MINISWHITE and header.imagej,
             lossy=page.compression == COMPRESSION.JPEG,
         )
+
+
+def _joined(path: Path, file: Any, alike: list[Any]) -> tuple[Any, str]:
+    """The values of these series, and their axes."""
+    first = alike[0]
+    check_size(path, first.shape if len(alike) == 1 else (len(alike), *first.shape))
+    if len(alike) == 1:
+        return first.asarray(), first.axes
+    if file.is_ome:
+        raise InputError(f"{path}: holds {len(alike)} separate images; save each in its own file")
+    values = np.empty((len(alike), *first.shape), first.dtype)
+    for index, series in enumerate(alike):
+        values[index] = series.asarray()
+    return values, "Q" + first.axes
+
+
+def _readable_in_pieces(series: Any) -> bool:
+    """Whether it is large and tiled, and a tile needs no turning or change of colour space."""
+    page = series.keyframe
+    coded = page.photometric in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.YCBCR)
+    plain = page.tags.valueof("Orientation", 1) == 1 and (not coded or page.compression == COMPRESSION.JPEG)
+    whole = len(page.dataoffsets) == math.prod(page.chunked) and (_letters(series.axes) or "").count("C") < 2
+    return bool(series.size > LARGE and page.is_tiled and plain and whole)
+
+
+def _on_disk(path: Path, file: Any, series: Any, mask: Any, header: TiffHeader) -> tuple[Any, Any]:
+    """A series' values and which are valid. A thin sample decides whether the last band is alpha."""
+    import zarr
+
+    def opened(own: Any) -> Lazy:
+        # The store opens the file again, and keeps it for as long as the array lasts.
+        store = tifffile.imread(path, aszarr=True, series=file.series.index(own), level=0)
+        return Lazy.of(zarr.open_array(store, mode="r"), lambda: reading(path))
+
+    values, page = opened(series), series.keyframe
+    valid = None if mask is None or series.axes.strip("S") != "YX" else opened(mask).mapped(np.bool_, 2)
+    if page.extrasamples:
+        axis = series.axes.index("S")
+        samples = np.moveaxis(values, axis, -1)  # type: ignore[type-var]
+        thin = np.asarray(samples[tuple(slice(None, None, -(-side // 8)) for side in samples.shape[:-1])])
+        if _colours(thin, page, header)[0].shape != thin.shape:
+            values = np.moveaxis(samples[..., :-1], -1, axis)  # type: ignore[type-var]
+            if valid is None and header.georeferencing and samples.ndim == 3:
+                valid = samples[..., -1].mapped(np.bool_, 2)
+    return values, valid
 
 
 def read_placement(path: Path) -> tuple[np.ndarray | None, bool]:
@@ -217,7 +262,7 @@ def has_pixel_size(stored: Stored) -> bool:
 
 def write_tiff(
     path: Path,
-    values: np.ndarray,
+    values: Any,
     axes: str,
     like: Stored,
     table: tuple[RGB, ...] | None = None,
@@ -226,6 +271,7 @@ def write_tiff(
     """Writes `values` with the pixel size and georeferencing of `like`.
 
     `axes` has a letter for each axis, with S for colours and C for channels. `table` colours the values.
+    `Lazy` values are written a tile at a time, and a single picture of them gets overviews.
     """
     header = like.header if isinstance(like.header, TiffHeader) else TiffHeader()
     steps = {axis: step for axis, step in (like.spacing or {}).items() if axis in axes}
@@ -256,4 +302,26 @@ def write_tiff(
         # A map's channels are the bands of one page.
         options |= {"ome": False} | ({"planarconfig": "separate"} if axes == "CYX" else {})
     tags = [*header.georeferencing, *([] if nodata is None else [geotiff.nodata_tag(nodata)])]
-    tifffile.imwrite(path, values, metadata=metadata, compression="zlib", extratags=tags, **options)
+    options |= {"metadata": metadata, "compression": "zlib", "extratags": tags}
+    if isinstance(values, Lazy):
+        _write_tiled(path, values, axes, options)
+    else:
+        tifffile.imwrite(path, values, **options)
+
+
+def _write_tiled(path: Path, values: Lazy, axes: str, options: dict[str, Any]) -> None:
+    levels, kind = [values], {name: options.pop(name) for name in ("ome", "imagej") if name in options}
+    while axes.rstrip("S") == "YX" and not kind.get("imagej") and max(levels[-1].shape) > SHRINK * TILE:
+        levels.append(levels[-1][::SHRINK, ::SHRINK])
+    side = [TILE if axis in "YX" else 1 for axis in axes.rstrip("S")]
+    look: Any = {
+        name: options[name] for name in ("photometric", "colormap", "compression") if name in options
+    }
+    first: Any = options | {"subifds": len(levels) - 1 or None}
+    # Labels compress well, but only their plain size is known beforehand.
+    with tifffile.TiffWriter(path, bigtiff=values.size * values.dtype.itemsize > 2**32, **kind) as file:
+        for own, settings in zip(levels, [first, *[look | {"subfiletype": 1}] * len(levels)], strict=False):
+            tiles = (
+                np.asarray(own[box])[(0,) * (len(side) - 2)] for box in boxes(own.shape[: len(side)], side)
+            )
+            file.write(tiles, shape=own.shape, dtype=own.dtype, tile=(TILE, TILE), **settings)

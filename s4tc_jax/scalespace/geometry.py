@@ -70,12 +70,13 @@ class Geometry:
             margins.append((extra // 2, extra - extra // 2))
         return margins
 
-    def position(self, space: tuple[int, ...]) -> np.ndarray:
-        """Where the coarsest cells of a padded image lie, as `(*cells, ndim)` from 0 to 1 across `space`."""
+    def position(self, space: tuple[int, ...], cells: tuple[slice, ...] = ()) -> np.ndarray:
+        """Where a padded image's coarsest cells, or some, lie: `(*cells, ndim)`, 0 to 1 across `space`."""
         sides = zip(space, self.padding(space), self.strides(self.coarsest), strict=True)
         if self.margins_count:
             sides = [(n + a + b, (0, 0), stride) for n, (a, b), stride in sides]  # type: ignore[assignment]
         axes = [(np.arange(stride / 2 - a, n + b, stride) / n).clip(0, 1) for n, (a, b), stride in sides]
+        axes = [own[side] for own, side in zip(axes, cells, strict=True)] if cells else axes
         return np.stack(np.meshgrid(*axes, indexing="ij"), -1, dtype=np.float32)
 
     def require_photo(self, what: str, channels: tuple[int, ...] = (3,)) -> None:

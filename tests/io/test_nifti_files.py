@@ -107,6 +107,6 @@ def test_labels_stored_with_a_slope(tmp_path, dtype):
 def test_a_volume_for_a_flat_model_stays_a_volume(tmp_path, slices):
     path = save(tmp_path / "a.nii", nibabel.Nifti1Image(LABELS[..., :slices], AFFINE))
     image = read_image(path, ndim=2, channels=1)
-    parts = [input_of(part) for _, part in image.slices(2)]
+    parts = [input_of(image.slice(index)) for index in image.slices(2)]
     assert [(part.values.shape, part.orientation) for part in parts] == [((5, 6, 1), "RA")] * slices
     assert_array_equal(nibabel.load(labelled(image, image.values[..., 0])).dataobj, LABELS[..., :slices])

@@ -15,6 +15,7 @@ from s4tc_jax.io.infer_classes import infer_classes
 from s4tc_jax.io.label_files import write_channels, write_labels
 from s4tc_jax.io.masks import read_labels, tally_files
 from s4tc_jax.io.ownership import claim
+from s4tc_jax.io.raw_labels import count_labels
 
 RGB = np.random.default_rng(0).integers(1, 255, (16, 24, 3), np.uint8)
 GREY, LABELS = RGB[..., 0], RGB[..., 1] % 2
@@ -92,7 +93,8 @@ def test_other_stack_axes_are_kept(save, shape):
     labels = np.random.default_rng(0).integers(0, 2, (*shape, 16, 24), np.uint8)
     image = read_image(save(labels, photometric="minisblack", metadata={"axes": "TRYX"}), ndim=2, channels=1)
     found = np.empty(image.space, np.int16)
-    for index, part in image.slices(2):
+    for index in image.slices(2):
+        part = image.slice(index)
         assert part.space == (16, 24)
         found[index] = part.values[..., 0]
     with tifffile.TiffFile(labelled(image, found)) as file:
@@ -127,7 +129,7 @@ def test_ome_units_and_areas(save):
     sizes = {"PhysicalSizeX": 2, "PhysicalSizeXUnit": "Å", "PhysicalSizeY": 3, "PhysicalSizeYUnit": "nm"}
     image = read_image(save(GREY, "a.ome.tif", metadata=sizes))
     assert read_image(labelled(image)).millimetres == pytest.approx((3e-6, 2e-7))
-    *_, pixels, size, unit = list(area_rows(LABELS, CODING, image))[1]
+    *_, pixels, size, unit = list(area_rows(count_labels(LABELS), CODING, image))[1]
     assert (pixels, float(size), unit) == (LABELS.sum(), pytest.approx(60 * int(LABELS.sum())), "Å^2")
 
 
@@ -200,4 +202,4 @@ def test_channels_of_a_map_are_bands(save, tmp_path):
     with tifffile.TiffFile(tmp_path / "p.tif") as file:
         assert (len(file.pages), file.is_geotiff) == (1, True)
     assert_array_equal(read_image(tmp_path / "p.tif").values, posterior)
-    assert float(next(area_rows(0 * LABELS, CODING, image))[-2]) == 200 * LABELS.size
+    assert float(next(area_rows(count_labels(0 * LABELS), CODING, image))[-2]) == 200 * LABELS.size

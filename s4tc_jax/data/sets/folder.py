@@ -1,22 +1,27 @@
 """A user's own data: images and masks, and optionally `probabilities/`, split lists and `classes.txt`."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from s4tc_jax.data.dataset import Dataset, Example, Input, input_of
+from s4tc_jax.data.excerpts import excerpts
 from s4tc_jax.data.mask_checks import check_masks
 from s4tc_jax.errors import InputError
 from s4tc_jax.io.class_names import with_names
 from s4tc_jax.io.coding import MISSING, Coding, parse_void
 from s4tc_jax.io.folders import masks_of, read_split, stem
-from s4tc_jax.io.formats import PICTURES, suffix
+from s4tc_jax.io.formats import PICTURES, SMALL_ZARR, TIFF, ZARR, suffix
 from s4tc_jax.io.images import read_image
 from s4tc_jax.io.infer_classes import check_polarity, extend, infer_classes
 from s4tc_jax.io.layouts import find_files
+from s4tc_jax.io.lazy import Lazy
+from s4tc_jax.io.mask_pieces import open_mask
 from s4tc_jax.io.masks import check_same_size, read_labels, tally_files, with_axes
 
 HELD_OUT = 5  # without split lists, one file in this many is a test file
@@ -31,15 +36,23 @@ class _Pair:
     coding: Coding
     axes: str | None
 
-    def input(self) -> Input:
+    def input(self, lazily: bool = False) -> Input:
         space = self.shape if len(self.shape) == self.ndim else None
-        image = read_image(self.image, self.axes, self.ndim, space=space)
+        image = read_image(self.image, self.axes, self.ndim, space=space, lazily=lazily)
         check_same_size(self.image, image.space, self.mask, space or with_axes(self.shape, image.space))
         return input_of(image)
 
     def labels(self) -> np.ndarray:
         labels = read_labels(self.mask, self.coding, self.axes, self.image)
         return labels if labels.ndim == self.ndim else labels.reshape(self.input().values.shape[:-1])
+
+    def examples(self, name: str, testing: bool) -> list[Example]:
+        """One, or for an image that stays on disk its excerpts."""
+        chunked = suffix(self.image) in ZARR + TIFF and len(self.shape) == self.ndim
+        if chunked and math.prod(self.shape) > SMALL_ZARR and isinstance(self.input(True).values, Lazy):
+            mask = open_mask(self.mask, self.axes, self.image)
+            return excerpts(name, partial(self.input, True), mask, self.coding, testing)
+        return [Example(name, self.input, self.labels)]
 
 
 def load(root: Path, void: Any = None, axes: str | None = None) -> list[Dataset]:
@@ -61,17 +74,17 @@ def load(root: Path, void: Any = None, axes: str | None = None) -> list[Dataset]
     pairs = (
         _Pair(*own, one.shape, ndim, scored, axes) for own, one in zip(files.values(), tallies, strict=True)
     )
-    examples = [Example(name, own.input, own.labels) for name, own in zip(files, pairs, strict=True)]
+    examples = {name: own.examples(name, name in test) for name, own in zip(files, pairs, strict=True)}
+    training, testing = ([own for name in names for own in examples[name]] for names in (train, test))
     if unlabelled is None:
-        check_masks(coding, pixels, examples[: len(train)])
+        check_masks(coding, pixels, training)
 
     notes.append(f"Void: {scored.void_text or 'nothing'}. Set data.void to change that.")
     if missing := sum(one.counts[MISSING] for one in tallies):
         notes.append(f"{missing:,} pixels are marked as nodata, and so are void.")
     if test_only := scored.names[coding.n_classes :]:
         notes.append(f"Only the test masks hold {'; '.join(test_only)}, which will be scored as missed.")
-    parts = examples[: len(train)], examples[len(train) :]
-    return [Dataset(coding, *parts, test_only, reading={"axes": axes}, notes=tuple(notes))]
+    return [Dataset(coding, training, testing, test_only, reading={"axes": axes}, notes=tuple(notes))]
 
 
 def _split(root: Path) -> tuple[dict[str, tuple[Path, Path]], dict[str, tuple[Path, Path]], list[str]]:
