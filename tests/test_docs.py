@@ -1,14 +1,11 @@
 """The pages that follow the code, and the docstrings that they come from."""
 
-import tomllib
 import ast
 import pkgutil
 import re
 import runpy
-from importlib.metadata import version
+import tomllib
 from pathlib import Path
-
-import pytest
 
 HOME = Path(__file__).parents[1]
 
@@ -26,7 +23,10 @@ def test_each_step_of_the_papers_names_a_function():
 
 def test_the_version_heads_the_changelog():
     heading = re.search(r"^## (.*)", (HOME / "CHANGELOG.md").read_text(encoding="utf-8"), re.M)
-    assert heading[1] == tomllib.loads((HOME / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
+    assert (
+        heading[1]
+        == tomllib.loads((HOME / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
+    )
 
 
 def test_every_public_function_and_class_has_a_docstring():
@@ -34,6 +34,8 @@ def test_every_public_function_and_class_has_a_docstring():
         f"{path.relative_to(HOME)}: {node.name}"
         for path in (HOME / "s4tc_jax").rglob("*.py")
         for node in ast.parse(path.read_text(encoding="utf-8")).body
-        if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name[0] != "_" and not ast.get_docstring(node)
+        if isinstance(node, ast.FunctionDef | ast.ClassDef)
+        and node.name[0] != "_"
+        and not ast.get_docstring(node)
     ]
     assert not missing

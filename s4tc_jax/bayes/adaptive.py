@@ -22,9 +22,7 @@ SMALL_SAMPLE = 1 << 21  # Sites times classes.
 
 # Chosen on MSRC's and CamVid's training and validation images, and on simulated errors.
 SPECKLED = Weights(own=1.0, prior=2.0, agreement=1.0, scene=0.0, share=0.0)
-PATCHY = Weights(
-    own=0.2, prior=0.3, agreement=1.45, scene=-0.25, share=0.05
-)
+PATCHY = Weights(own=0.2, prior=0.3, agreement=1.45, scene=-0.25, share=0.05)
 VARIED = Weights(own=0.15, prior=0.0, agreement=0.0, scene=1.0, share=0.0)  # Added as far as the scenes vary.
 HEDGE = 0.4
 

@@ -45,7 +45,7 @@ def work(
     speed_up()
     training = Config.from_settings(config)
     splits = load_splits(config["data"], given=config["features"].get("given") is not None)
-    folder.check(example.name for dataset in splits for example in dataset.test)
+    folder.check(example.name for dataset in splits for example in dataset.test or dataset.train)
     folder.announce()
     if swept:
         folder.join()
@@ -62,7 +62,8 @@ def work(
         folder.finish(metrics)
         tracker.log_results(metrics)
     table = run_page.stage_table(metrics)
-    show_table(table.header, table.rows)
+    if table.rows:
+        show_table(table.header, table.rows)
     if not metrics["stages"]:
         console.print("No test score was taken: there are no test files.")
     console.print(f"Results are in {folder.path}")
@@ -87,8 +88,7 @@ def _train(
             save(model, draft)
 
     workspace = Workspace(_Shown(tracker), cache, folder.checkpoint)
-    metrics, scored = run_experiment(splits, training, config["seed"], workspace, show, keep)
-    views = scored.views if scored else {}
+    metrics, views = run_experiment(splits, training, config["seed"], workspace, show, keep)
     pictures = {name: view.picture(splits[0].coding.colours) for name, view in views.items()}
     for name, picture in pictures.items():
         folder.write(folder.picture(name), picture)

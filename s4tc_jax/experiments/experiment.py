@@ -12,7 +12,7 @@ import numpy as np
 from s4tc_jax import checks
 from s4tc_jax.cascade import Architecture, Model
 from s4tc_jax.data.dataset import Dataset
-from s4tc_jax.experiments.scoring import Scored, score
+from s4tc_jax.experiments.scoring import Scored, View, score, training_views
 from s4tc_jax.inference.labelling import Labeller
 from s4tc_jax.inference.preprocessing import preprocess
 from s4tc_jax.io.model_file import described
@@ -25,10 +25,10 @@ from s4tc_jax.training.train import fit
 
 
 class Outcome(NamedTuple):
-    """The contents of metrics.json, and the pooled test results behind it, if there are test files."""
+    """The contents of metrics.json, and something to show of some test files, or else of training files."""
 
     metrics: dict[str, Any]
-    scored: Scored | None
+    views: dict[str, View]
 
 
 def run_experiment(
@@ -62,7 +62,8 @@ def run_experiment(
             tests.append(score(Labeller(model, workspace.cache), dataset, workspace.monitor))
         seconds["test"] += time.process_time() - trained
     scored = reduce(Scored.pooled_with, tests) if tests else None
-    return Outcome(_metrics(model, splits[0], infos, scored) | {"cpu_seconds": seconds}, scored)
+    views = scored.views if scored else training_views(Labeller(model, workspace.cache), dataset)
+    return Outcome(_metrics(model, splits[0], infos, scored) | {"cpu_seconds": seconds}, views)
 
 
 def _relevance(architecture: Architecture, infos: list[Info]) -> dict[str, Any]:

@@ -25,12 +25,13 @@ def stage_table(metrics: dict[str, Any]) -> Table:
 def render(title: str, metrics: dict[str, Any], pictures: dict[str, bytes], config: dict[str, Any]) -> str:
     """The run as one HTML page. `pictures` holds PNG files, from the best image's to the worst's."""
     shown, middle = list(pictures.items()), -(-len(pictures) // 2)
+    ranked = {"Best images": shown[:middle], "Worst images": shown[middle:][::-1]}
     return page(
         "run.html",
         title=title,
         metrics=metrics,
         spread=spread,
         stages=stage_table(metrics),
-        galleries={"Best images": shown[:middle], "Worst images": shown[middle:][::-1]},
+        galleries=ranked if metrics["stages"] else {"Training images": shown},
         config=yaml.safe_dump(config, sort_keys=False, allow_unicode=True),
     )

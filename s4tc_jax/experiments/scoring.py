@@ -77,6 +77,15 @@ def _scored(labeller: Labeller, name: str, source: Input, truth: np.ndarray, cla
     return Scored(counts, given, reliability, {name: accuracy}, {name: view_of(source, found, truth)})
 
 
+def training_views(labeller: Labeller, dataset: Dataset) -> dict[str, View]:
+    """Something to show of the first few training files, which earn no score."""
+    sources = ((example, example.input()) for example in dataset.train[:SHOWN])
+    return {
+        example.name: view_of(source, labeller(source, True, ("entropy",)), example.labels())
+        for example, source in sources
+    }
+
+
 def score(labeller: Labeller, dataset: Dataset, monitor: Monitor = QUIET) -> Scored:
     """Labels each test file with every stage."""
     each = (

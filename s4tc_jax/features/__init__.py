@@ -8,6 +8,7 @@ from s4tc_jax.features.dinov2 import Dinov2
 from s4tc_jax.features.fisher import Fisher
 from s4tc_jax.features.given import Given
 from s4tc_jax.features.inpainting import Inpainting
+from s4tc_jax.features.invariants import Invariants
 from s4tc_jax.features.lab_jet import LabJet
 from s4tc_jax.features.local import Local
 from s4tc_jax.features.position_prior import PositionPrior
@@ -25,6 +26,7 @@ __all__ = [
     "Fisher",
     "Given",
     "Inpainting",
+    "Invariants",
     "LabJet",
     "Local",
     "PositionPrior",

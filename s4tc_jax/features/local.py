@@ -21,29 +21,16 @@ from s4tc_jax.scalespace.planes import interleaved, planes
 from s4tc_jax.scalespace.pyramid import FeatureOp, Params, by_level, downsample, octaves
 
 
-def _length(components: list[Array]) -> Array:
+def length(components: list[Array]) -> Array:
+    """Of vectors, from a list of their components. Its gradient is finite at zero."""
     return jnp.sqrt(sum((c**2 for c in components), jnp.float32(1e-8)))
 
 
-def _invariants(tensor: list[Array], ndim: int) -> tuple[Array, Array]:
+def eigenvalues(tensor: list[Array], ndim: int) -> tuple[Array, Array]:
     """The mean of a symmetric tensor's eigenvalues, and their spread. Its entries come in the jet's order."""
     entries = list(zip(tensor, terms(ndim, 2)[1 + ndim :], strict=True))
     mean = sum(entry for entry, power in entries if 2 in power) / jnp.float32(ndim)
-    return mean, _length([entry - mean if 2 in power else entry * 2**0.5 for entry, power in entries])
-
-
-def _shape(field: Array, sigmas: tuple[float, ...]) -> Array:
-    """The second-order jet, and measures of edges and ridges that do not change when the image turns."""
-    ndim = len(sigmas)
-    jet = derivatives(planes(field), sigmas, terms(ndim, 2))
-    slopes, (curvature, anisotropy) = jet[1 : 1 + ndim], _invariants(jet[1 + ndim :], ndim)
-    ridges = [jnp.maximum(anisotropy + sign * curvature, 0) for sign in (1, -1)]
-    products = [a * b for a, b in combinations_with_replacement(slopes, 2)]
-    nearby = blur(jnp.concatenate(barrier(ridges + products)), [1.5 * sigma for sigma in sigmas])
-    dark, bright, *structure = jnp.split(nearby, 2 + len(products))
-    energy, spread = _invariants(structure, ndim)
-    edges = [jnp.sqrt(jnp.maximum(energy, 0) + 1e-8), spread / (energy + 1e-4)]
-    return interleaved([*jet, _length(slopes), anisotropy, dark, bright, *edges])
+    return mean, length([entry - mean if 2 in power else entry * 2**0.5 for entry, power in entries])
 
 
 def _discriminants(means: np.ndarray, scatter: np.ndarray) -> np.ndarray:
@@ -84,6 +71,19 @@ class Local(FeatureSet):
             axes = np.linalg.qr(np.hstack([parting[:, : max(1, self.components - 1)], axes]))[0]
         return {"axes": jnp.asarray(axes[:, : self.components], jnp.float32)}
 
+    def shape(self, field: Array, sigmas: tuple[float, ...]) -> Array:
+        """`(*cells, features)` at one scale of a field `(*cells, components)`: the jet, edges and ridges."""
+        ndim = len(sigmas)
+        jet = derivatives(planes(field), sigmas, terms(ndim, 2))
+        slopes, (curvature, anisotropy) = jet[1 : 1 + ndim], eigenvalues(jet[1 + ndim :], ndim)
+        ridges = [jnp.maximum(anisotropy + sign * curvature, 0) for sign in (1, -1)]
+        products = [a * b for a, b in combinations_with_replacement(slopes, 2)]
+        nearby = blur(jnp.concatenate(barrier(ridges + products)), [1.5 * sigma for sigma in sigmas])
+        dark, bright, *structure = jnp.split(nearby, 2 + len(products))
+        energy, spread = eigenvalues(structure, ndim)
+        edges = [jnp.sqrt(jnp.maximum(energy, 0) + 1e-8), spread / (energy + 1e-4)]
+        return interleaved([*jet, length(slopes), anisotropy, dark, bright, *edges])
+
     def ops(self, geometry: Geometry, params: Params) -> list[FeatureOp]:
         def principal(image: Array) -> Array:
             return jnp.matmul(image[..., : geometry.channels], params["axes"], precision="highest")
@@ -104,7 +104,7 @@ class Local(FeatureSet):
             return FeatureOp(energy, reads, level, 4 * max(2 * sigma, level))
 
         sigmas = octaves(self.scales)
-        shapes = by_level(geometry, sigmas, lambda image, widths: _shape(principal(image), widths))
+        shapes = by_level(geometry, sigmas, lambda image, widths: self.shape(principal(image), widths))
         return [
             FeatureOp(lambda image: image[..., : geometry.channels], geometry.grid, geometry.grid, 0),
             *[op._replace(reach=1.25 * op.reach) for op in shapes],

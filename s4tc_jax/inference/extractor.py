@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array
 
 from s4tc_jax.cascade import Architecture
+from s4tc_jax.inference.memory import FeatureMemory
 from s4tc_jax.inference.tiles import Tile, tiles
 from s4tc_jax.io.cache import digest, remembered
 from s4tc_jax.parts import FeatureSet, Stencil
@@ -21,6 +22,7 @@ from s4tc_jax.scalespace.pyramid import FeatureMap, Params, apply_ops
 PIECE_VALUES = 2**27  # the features of one piece; its working memory is a few times that
 CLASSIFIER_WIDTH = 64  # room for the values that a classifier holds for each cell
 SEEN = 0.75  # of an op's reach: 3σ, past which a border is unseen
+Cache = Path | FeatureMemory | None
 
 
 def halos(part: FeatureSet | Stencil, geometry: Geometry, params: Params) -> dict[int, float]:
@@ -51,21 +53,30 @@ def extract(
 class FeatureExtractor:
     """An architecture with the weights of its feature sets.
 
-    `cache` is a folder for slow features. `pixels` is the most that one piece may have; by default it
-    follows from the number of features, on which `widest` is a bound where one is known.
+    `cache` is a folder for slow features, or a memory for the others. `pixels` is the most that one piece may
+    have; by default it follows from the number of features, on which `widest` is a bound where one is known.
     """
 
     architecture: Architecture
     params: dict[Any, Params]  # by part; a stencil's are those of any one stage
-    cache: Path | None = None
+    cache: Cache = None
     pixels: int | None = None
     widest: int | None = None
     _programs: dict[Any, str] = field(default_factory=dict, repr=False)
 
+    def maps(self, part: FeatureSet, source: FeatureMap, position: Array) -> list[FeatureMap]:
+        """A feature set's maps, through the memory if there is one."""
+        geometry, params = self.architecture.geometry, self.params[part]
+        compute = partial(extract, part, geometry, params, source, position)
+        if not isinstance(self.cache, FeatureMemory):
+            return compute()
+        arrays = jax.device_get(jax.tree.leaves([params, source, position]))
+        return self.cache.recall((part, geometry, digest(arrays)), compute)
+
     def slow_maps(self, part: FeatureSet, source: FeatureMap, position: Array) -> list[FeatureMap]:
         """A slow feature set's maps at half precision, through the cache if there is one."""
         arguments = (part, self.architecture.geometry, self.params[part], source, position, None, np.float16)
-        if self.cache is None:
+        if not isinstance(self.cache, Path):
             return extract(*arguments)
         if (program := (part, source.values.shape)) not in self._programs:
             weights = jax.device_get(jax.tree.leaves(self.params[part]))
@@ -96,6 +107,10 @@ class FeatureExtractor:
     def width(self, part: FeatureSet | Stencil) -> int:
         """Its number of features."""
         return sum(own.values.shape[-1] for own in self._cell[part])
+
+    def levels(self, part: FeatureSet | Stencil) -> np.ndarray:
+        """The level that each of its `(features,)` lies on."""
+        return np.concatenate([np.full(own.values.shape[-1], own.level) for own in self._cell[part]])
 
     def _most_pixels(self, features: float) -> int:
         """In one piece, with this many features to a pixel."""

@@ -68,9 +68,7 @@ def begin(
         if part.cached:
             appearance[part] = jax.tree.map(store.put, extractor.slow_maps(part, image, position))
         elif keep:
-            appearance[part] = jax.tree.map(
-                store.put, extract(part, geometry, extractor.params[part], image, position)
-            )
+            appearance[part] = jax.tree.map(store.put, extractor.maps(part, image, position))
     return ImageState(frame, tiles, jax.tree.map(store.put, image), appearance)
 
 

@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -17,7 +16,7 @@ from s4tc_jax.data.arrays import array_input, given_array
 from s4tc_jax.data.dataset import Input
 from s4tc_jax.data.orientation import reoriented
 from s4tc_jax.inference.blocks import Block, blocks
-from s4tc_jax.inference.extractor import SEEN, FeatureExtractor
+from s4tc_jax.inference.extractor import SEEN, Cache, FeatureExtractor
 from s4tc_jax.inference.image_state import advance, begin, fetch
 from s4tc_jax.inference.preprocessing import Frame, Preprocessed, preprocess
 from s4tc_jax.inference.store import ArrayStore
@@ -110,7 +109,7 @@ def _last_stages(model: Model, image: Array, count: int) -> list[Array]:
 class Labeller:
     """Labels inputs with one model. `cache` and `pixels` are as for a `FeatureExtractor`."""
 
-    def __init__(self, model: Model, cache: Path | None = None, pixels: int | None = None) -> None:
+    def __init__(self, model: Model, cache: Cache = None, pixels: int | None = None) -> None:
         architecture, geometry, stencil = (
             model.architecture,
             model.architecture.geometry,
@@ -236,6 +235,7 @@ def label(
     *,
     spacing: Sequence[float] | None = None,
     orientation: str | None = None,
+    cache: Cache = None,
 ) -> np.ndarray:
     """The mask that `s4tc predict` writes: `(*space,)` in the training masks' values, or their colours.
 
@@ -243,11 +243,13 @@ def label(
     a large one is read in pieces.
     `given` is as for `predict`. With a `spacing` in mm, or an `orientation` in nibabel's codes such as "LPS",
     the image is brought to the training files', and the mask back to its own pixels. The masked pixels of a
-    NumPy masked array are nodata. A 2-D model labels a stack slice by slice.
+    NumPy masked array are nodata. A 2-D model labels a stack slice by slice. `cache` is a `Segmenter`'s.
     """
     geometry, shape = model.architecture.geometry, np.shape(image)
     if geometry.ndim == 2 and (len(shape) == 4 or (geometry.channels == 1 and is_stack(shape))):
         pairs: Any = zip(unread(image), [None] * shape[0] if given is None else given, strict=True)  # type: ignore[arg-type]
-        return np.stack([label(model, *pair, spacing=spacing and spacing[-2:]) for pair in pairs])
+        return np.stack(
+            [label(model, *pair, spacing=spacing and spacing[-2:], cache=cache) for pair in pairs]
+        )
     source = model_input(model, image, given, spacing=spacing, orientation=orientation)
-    return encode(Labeller(model)(source).labels, coding_of(model))
+    return encode(Labeller(model, cache)(source).labels, coding_of(model))

@@ -43,7 +43,7 @@ def settings_of(model: Model) -> dict[str, Any]:
     """The options that the model was trained with."""
     settings = json.loads(model.about)["config"]
     settings["features"] = None
-    if settings.get("training") != "joint":
+    if settings.get("training") not in ("joint", "strokes"):
         settings["features"] = {own.pop("kind"): own for own in map(describe, model.architecture.features)}
     for own in settings.values():
         if isinstance(own, dict):

@@ -25,7 +25,7 @@ from s4tc_jax.parts import (
 from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.training.presets import choices, read_choice
 
-METHODS = ("joint", "stagewise")
+METHODS = ("joint", "stagewise", "strokes")
 # What "auto" stands for in stagewise training.
 STAGEWISE: dict[str, Any] = {
     "features": "local",

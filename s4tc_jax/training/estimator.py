@@ -13,11 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from s4tc_jax import checks
 from s4tc_jax.cascade import Model
-from s4tc_jax.data.arrays import listed
+from s4tc_jax.data.arrays import array_dataset, listed
 from s4tc_jax.inference.labelling import Labeller, label, model_input
+from s4tc_jax.inference.memory import FeatureMemory
 from s4tc_jax.io import model_file
 from s4tc_jax.training.config import PARTS, Config, Options
-from s4tc_jax.training.train import train
+from s4tc_jax.training.monitor import QUIET, Monitor
+from s4tc_jax.training.problem import Workspace
+from s4tc_jax.training.train import fit_dataset
 
 Arrays = Sequence[Any]
 
@@ -28,10 +31,16 @@ class Segmenter(BaseEstimator, Options):
 
     An image is `(*space,)` or `(*space, channels)`, and its mask whole numbers `(*space,)`. After `fit`,
     `model_` and `info_` are what `train` returned, and `classes_` has each channel's mask value.
-    Parts have nested parameters, such as `context__order` and `features__local__scales`.
+    Parts have nested parameters, such as `context__order` and `features__local__scales`. After a fit to a
+    few strokes it keeps the images' features, so that the next `fit` and `predict` are quicker.
     """
 
     seed: int = 0
+
+    @property
+    def _cache(self) -> FeatureMemory | None:
+        """Only a fit to strokes leaves features here, so other models spend no memory on them."""
+        return vars(self).get("_memory") or None
 
     def config(self) -> Config:
         """Its options, checked."""
@@ -59,10 +68,12 @@ class Segmenter(BaseEstimator, Options):
                 setattr(self, part, _changed(own if known else self.config().settings()[part], path, value))
         return self
 
-    def fit(self, X: Arrays, y: Arrays, given: Arrays | None = None) -> Self:
+    def fit(self, X: Arrays, y: Arrays, given: Arrays | None = None, monitor: Monitor = QUIET) -> Self:
         """Trains on lists of `(*space, channels)`, masks `(*space,)` and any given `(*space, classes)`."""
         key = jax.random.key(checks.whole("seed", self.seed, 0, 2**31 - 1))
-        model, self.info_ = train(key, X, y, self.config(), given=given)
+        config, self._memory = self.config(), self._cache or FeatureMemory()
+        dataset = array_dataset(X, y, given, config.void, config.spacing)
+        model, self.info_ = fit_dataset(key, dataset, config, Workspace(monitor, self._memory))
         return self._holding(model)
 
     def _holding(self, model: Model) -> Self:
@@ -76,12 +87,13 @@ class Segmenter(BaseEstimator, Options):
 
     def predict(self, X: Arrays, given: Arrays | None = None) -> list[np.ndarray]:
         """A mask `(*space,)` for each image, with the training masks' values."""
-        return [label(self.model_, *pair) for pair in self._pairs(X, given)]
+        return [label(self.model_, *pair, cache=self._cache) for pair in self._pairs(X, given)]
 
     def predict_proba(self, X: Arrays, given: Arrays | None = None) -> list[np.ndarray]:
         """A posterior `(*space, classes)` for each image."""
         return [
-            Labeller(self.model_).posterior(model_input(self.model_, *pair)) for pair in self._pairs(X, given)
+            Labeller(self.model_, self._cache).posterior(model_input(self.model_, *pair))
+            for pair in self._pairs(X, given)
         ]
 
     def score(self, X: Arrays, y: Arrays, given: Arrays | None = None) -> float:

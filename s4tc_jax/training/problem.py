@@ -13,6 +13,7 @@ from s4tc_jax.cascade import Architecture
 from s4tc_jax.data.dataset import Dataset, Example
 from s4tc_jax.data.orientation import reoriented_example
 from s4tc_jax.data.statistics import DatasetStats, dataset_stats
+from s4tc_jax.inference.extractor import Cache
 from s4tc_jax.inference.preprocessing import preprocess
 from s4tc_jax.intensity import Intensity, thinning
 from s4tc_jax.io.pretrained import load_pretrained
@@ -37,7 +38,7 @@ class Workspace(NamedTuple):
     """What surrounds a training, and never changes its result."""
 
     monitor: Monitor = QUIET
-    cache: Path | None = None  # a folder for slow features
+    cache: Cache = None  # for features
     checkpoint: Path | None = None  # a file from which a killed training resumes
 
 

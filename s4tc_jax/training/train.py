@@ -14,7 +14,7 @@ from s4tc_jax.data.dataset import Dataset
 from s4tc_jax.errors import InputError
 from s4tc_jax.io.model_file import described
 from s4tc_jax.parts import kind_of
-from s4tc_jax.training import joint, stagewise
+from s4tc_jax.training import joint, stagewise, strokes
 from s4tc_jax.training.config import Config
 from s4tc_jax.training.monitor import QUIET, Monitor
 from s4tc_jax.training.problem import Info, Problem, Workspace, problem_of
@@ -28,6 +28,8 @@ def method_for(problem: Problem, config: Config) -> ModuleType:
         raise InputError(
             "features=given and another model's output (`given=`) go together: pass both or neither"
         )
+    if config.training == "strokes" or (config.training == AUTO and strokes.suits(problem, config)):
+        return strokes
     if config.training == "joint" or (config.training == AUTO and joint.suits(problem, config)):
         return joint
     if isinstance(config.context, Messages) or isinstance(config.classifier, Residual):

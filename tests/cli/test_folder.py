@@ -167,15 +167,30 @@ def test_odd_masks_train_and_names_stay_text(clean, train, tmp_path):
     assert "<img onerror" not in page
 
 
-def test_many_channels_and_mixed_sizes(train, tmp_path):
-    for i, shape in enumerate([(90, 96), (70, 81), (90, 96), (1, 30), (96, 90)]):
+def test_many_channels_and_mixed_sizes(command, tmp_path):
+    for i, shape in enumerate([(30, 32), (17, 25), (30, 32), (1, 30), (40, 9)]):
         image, labels = example(i, shape)
         bands = np.random.default_rng(i).normal(size=(*shape, 12))
         bands[..., 7] = image * 1e-4 - 5
         put(tmp_path / f"images/{i}.npy", bands)
         put(tmp_path / f"labels/{i}.png", VALUES[labels])
-    assert load(train(tmp_path)).architecture.geometry.channels == 12
+    command("train", "data=folder", f"data.root={tmp_path}", f"out={tmp_path / 'run'}", "wandb.mode=disabled")
+    assert load(tmp_path / "run/model.safetensors").architecture.geometry.channels == 12
     assert metrics(tmp_path)["stages"][-1]["global"] > 85
+
+
+def test_strokes_on_one_image_get_a_picture_and_no_score(command, tmp_path, capsys):
+    image, labels = example(0)
+    put(tmp_path / "images/a.png", image)
+    put(tmp_path / "labels/a.png", np.where(np.arange(32) % 8, 0, VALUES[labels]).astype(np.uint8))
+    run = tmp_path / "run"
+    command(
+        "train", "data=folder", f"data.root={tmp_path}", "data.void=0", f"out={run}", "wandb.mode=disabled"
+    )
+    assert "no held-out score is taken" in " ".join(capsys.readouterr().out.split())
+    assert metrics(tmp_path)["stages"] == metrics(tmp_path)["held_out"] == []
+    assert [path.stem for path in run.rglob("*.png")] == ["a"]
+    assert "data:image/png" in (run / "report.html").read_text(encoding="utf-8")
 
 
 def test_volumes_keep_their_geometry_at_any_range_and_spacing(train, command, tmp_path):

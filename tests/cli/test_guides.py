@@ -1,7 +1,5 @@
 """The commands in the guides and the Python in the manual, run as they are written."""
 
-import jax
-import numpy as np
 import json
 import re
 import runpy
@@ -9,6 +7,8 @@ import shlex
 import sys
 from pathlib import Path
 
+import jax
+import numpy as np
 import pytest
 
 HOME = Path(__file__).parents[2]
@@ -18,7 +18,11 @@ def blocks(path, language):
     return "".join(re.findall(rf"```{language}\n(.*?)```", path.read_text(encoding="utf-8"), re.S))
 
 
-@pytest.mark.parametrize("guide", [*sorted((HOME / "docs/guides").glob("*.md")), HOME / "docs/extending.md"], ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "guide",
+    [*sorted((HOME / "docs/guides").glob("*.md")), HOME / "docs/extending.md"],
+    ids=lambda path: path.stem,
+)
 def test_a_guide_ends_with_good_labels(guide, command, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     if guide.stem == "extending":

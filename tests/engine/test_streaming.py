@@ -45,7 +45,9 @@ def test_later_stages_leave_out_the_first_only_features(model):
         colours + context,
     ]
     source = DATASET.test[0].input()
-    assert (np.asarray(predict(model, source.values)).argmax(-1) == Labeller(model)(source).labels).mean() > 0.995
+    assert (
+        np.asarray(predict(model, source.values)).argmax(-1) == Labeller(model)(source).labels
+    ).mean() > 0.995
 
 
 @pytest.mark.parametrize("room", [0, 2**27])
