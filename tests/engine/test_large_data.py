@@ -143,7 +143,7 @@ def test_a_killed_run_resumes_only_the_same_work(model, predict, tmp_path, monke
     Image.fromarray(IMAGE[:64, :64]).save(tmp_path / "small.png")
     with pytest.raises(KeyboardInterrupt):
         predict(tmp_path)
-    assert os.listdir(tmp_path / "out/labels") == ["small.png"]
+    assert [path.name for path in (tmp_path / "out/labels").iterdir()] == ["small.png"]
     calls, most, finished = itertools.count(), 4, (tmp_path / "out/labels/small.png").stat().st_mtime_ns
     if change == "input":
         zarr.open_array(tmp_path / "a.zarr", mode="r+")[...] = IMAGE[::-1]
