@@ -25,6 +25,7 @@ class Timing(NamedTuple):
 class Cost(NamedTuple):
     seconds: float
     gigabytes: float
+    cpu_seconds: float
 
 
 def hardware() -> str:
@@ -56,13 +57,14 @@ def timed(work: Callable[[], Any], repeats: int = 5) -> Timing:
 def s4tc(*arguments: object) -> Cost:
     """Runs a command in a new process, on Linux. Its own peak is read, as `getrusage` counts the parent's."""
     program = "from s4tc_jax.cli.main import main; main(); print(open('/proc/self/status').read())"
-    start = time.perf_counter()
+    start, before = time.perf_counter(), os.times()
     done = subprocess.run(
         [sys.executable, "-c", program, *map(str, arguments)], capture_output=True, text=True
     )
     if done.returncode:
         sys.exit(done.stderr)
-    return Cost(time.perf_counter() - start, _megabytes("VmHWM", done.stdout) / 1e3)
+    cpu_seconds = sum(os.times()[2:4]) - sum(before[2:4])  # the children's
+    return Cost(time.perf_counter() - start, _megabytes("VmHWM", done.stdout) / 1e3, cpu_seconds)
 
 
 def row(*cells: object) -> None:

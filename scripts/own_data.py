@@ -1,90 +1,97 @@
-"""`data=folder` with its defaults on ISBI 2012 and the hippocampus, beside scikit-image's pipeline."""
+"""`data=folder` with its defaults on the public sets, beside scikit-image and unet.py's results."""
 
 import argparse
+import itertools
 import json
-import shutil
-from functools import partial
+import os
+import tempfile
+import time
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from measuring import hardware, header, row, s4tc, timed
+from matplotlib.figure import Figure
+from measuring import hardware, header, row, s4tc
 from peers import fit_forest, forest_scores
-from PIL import Image
+from public_sets import SETS, add_result, lay_out, mean_dice, read_results
 
 from s4tc_jax.data.sets import folder
-from s4tc_jax.io.folders import list_images, stem
 
-# Each case's source, its number of training files, and the classes that are scored.
-CASES = {
-    "isbi2012": ("isbi2012", 20, ["0"]),
-    "isbi2012-strokes": ("isbi2012", 20, ["0"]),
-    "hippocampus": ("hippocampus", 40, ["1", "2"]),
-}
-UNPAINTED, SHARE, STROKE = 128, 0.01, 60
+Figures = dict[str, dict[str, np.ndarray]]  # by set and by method: the mean Dice and CPU seconds
 
 
-def strokes(mask: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Thin curves that each stay in one class, with as much paint on every class, as a person gives."""
-    painted, values = np.full_like(mask, UNPAINTED), np.unique(mask)
-    turns = np.pi / 8 * np.array([0, 1, -1, 2, -2, 3, -3])
-    for value in values:
-        inside, left = np.pad(mask == value, 5), int(SHARE * mask.size / len(values))
-        starts = np.argwhere(inside)
-        while left:
-            point, angle = random.choice(starts).astype(float), random.uniform(0, 2 * np.pi)
-            for _ in range(STROKE):
-                pixel = tuple(point.round().astype(int) - 5)
-                if left and painted[pixel] != value:
-                    painted[pixel], left = value, left - 1
-                angles = angle + random.normal(0, 0.1) + turns
-                steps = np.stack([np.sin(angles), np.cos(angles)], 1)
-                free = np.all([inside[tuple((point + n * steps).round().astype(int).T)] for n in (1, 3)], 0)
-                if not free.any():
-                    break
-                point, angle = point + steps[free.argmax()], angles[free.argmax()]
-    return painted
+def dice(name: str, scores: dict) -> float:
+    return mean_dice(name, {label: own["dice"] for label, own in scores["classes"].items()})
 
 
-def lay_out(case: str, data: Path, root: Path) -> None:
-    name, trained, _ = CASES[case]
-    for part in ("images", "labels"):
-        shutil.copytree(data / name / part, root / part, copy_function=shutil.copyfile, dirs_exist_ok=True)
-    masks, random = list_images(root / "labels"), np.random.default_rng(0)
-    for split, paths in {"train": masks[:trained], "test": masks[trained:]}.items():
-        (root / f"{split}.txt").write_text("".join(f"{stem(path)}\n" for path in paths))
-    for path in masks[:trained] if case.endswith("strokes") else ():
-        Image.fromarray(strokes(np.asarray(Image.open(path)), random)).save(path)
+def ours(name: str, root: Path, run: Path, effort: int, seed: int) -> dict:
+    with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:  # so that compiling counts
+        options = [f"effort={effort}", f"seed={seed}", f"out={run}", "overwrite=true"]
+        cost = s4tc("train", "data=folder", f"data.root={root}", *options)
+    last = json.loads((run / "metrics.json").read_text())["stages"][-1]
+    return {"dice": dice(name, last), "seconds": cost.cpu_seconds, "gigabytes": cost.gigabytes}
 
 
-def measure(case: str, data: Path, out: Path) -> None:
-    root, void = out / case, UNPAINTED if case.endswith("strokes") else None
+def forest(name: str, root: Path) -> dict:
+    (dataset,), start = folder.load(root), time.process_time()
+    scores = forest_scores(fit_forest(dataset.train), dataset)
+    return {"dice": dice(name, scores), "seconds": time.process_time() - start}
 
-    def dice(scores: dict) -> str:
-        return ", ".join(f"{scores['classes'][name]['dice']:.1f}" for name in CASES[case][2])
 
-    lay_out(case, data, root)
-    cost = s4tc(
-        "train",
-        "data=folder",
-        f"data.root={root}",
-        f"data.void={void or 'null'}",
-        f"out={root}/run",
-        "overwrite=true",
-    )
-    stages = json.loads((root / "run/metrics.json").read_text())["stages"]
-    (dataset,) = folder.load(root, void)
-    fitted = timed(partial(fit_forest, dataset.train), 0)
-    peer = timed(partial(forest_scores, fitted.result, dataset), 0)
-    row(case, dice(stages[0]), dice(stages[-1]), *cost, dice(peer.result), fitted.median + peer.median)
+def measure(options: argparse.Namespace) -> None:
+    results = options.out / "own_data.json"
+    for effort, seed, name in itertools.product(options.efforts, options.seeds, options.sets):
+        if (run := f"{name}-effort{effort}-seed{seed}") not in read_results(results):
+            found = ours(name, lay_out(name, options.data, options.out), options.out / run, effort, seed)
+            method = "s4tc" if effort == 1 else f"s4tc, effort={effort}"
+            add_result(results, run, {"set": name, "method": method} | found)
+    for name in options.sets if options.forest else ():
+        if (run := f"{name}-forest") not in read_results(results):
+            found = forest(name, lay_out(name, options.data, options.out))
+            add_result(results, run, {"set": name, "method": "scikit-image"} | found)
+
+
+def collected(out: Path) -> Figures:
+    unets = [
+        own | {"method": f"U-Net, {own['seconds']} s"} for own in read_results(out / "unet.json").values()
+    ]
+    runs = defaultdict(lambda: defaultdict(list))
+    for own in [*read_results(out / "own_data.json").values(), *unets]:
+        runs[own["set"]][own["method"]].append((own["dice"], own["seconds"]))
+    return {name: {m: np.mean(own, 0) for m, own in runs[name].items()} for name in SETS if name in runs}
+
+
+def table(figures: Figures) -> None:
+    methods = list(dict.fromkeys(method for own in figures.values() for method in own))
+    header("Dice (CPU seconds)", *methods)
+    for name, own in figures.items():
+        row(name, *("{:.1f} ({:.0f})".format(*own[method]) if method in own else "" for method in methods))
+
+
+def plot(figures: Figures, path: Path) -> None:
+    figure = Figure((9, 6), layout="constrained")
+    panels = figure.subplots(3, 3, sharex=True).ravel()
+    for panel, (name, own) in zip(panels, figures.items(), strict=False):
+        for family in ("s4tc", "U-Net", "scikit-image"):
+            points = sorted((seconds, dice) for m, (dice, seconds) in own.items() if m.startswith(family))
+            panel.plot(*np.reshape(points, (-1, 2)).T, "o-", label=family)
+        panel.set(title=name, xscale="log")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    figure.supxlabel("CPU seconds")
+    figure.supylabel("Dice")
+    figure.savefig(path, dpi=90)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with isbi2012/ and hippocampus/")
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
+    parser.add_argument("data", type=Path, help="a folder that holds the sets")
+    parser.add_argument("out", type=Path, help="gets own_data.json; runs that it lists are not repeated")
+    parser.add_argument("--sets", nargs="*", choices=SETS, default=SETS)
+    parser.add_argument("--efforts", nargs="*", type=int, default=[1, 5])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
+    parser.add_argument("--forest", action=argparse.BooleanOptionalAction, default=True)
     options = parser.parse_args()
     print(hardware())
-    header("data", "Dice, stage 1", "Dice, last stage", "seconds", "GB", "Dice, scikit-image", "its seconds")
-    for each in options.cases:
-        measure(each, options.data, options.out)
+    measure(options)
+    table(figures := collected(options.out))
+    plot(figures, options.out / "accuracy.png")

@@ -33,7 +33,13 @@ def optimizers() -> dict[str, Callable[..., Any]]:
         parameters = list(inspect.signature(function).parameters.values())
         return [own.name for i, own in enumerate(parameters) if not i or own.default is own.empty]
 
-    aliases = {name: own for name, own in functions.items() if not name.startswith(("scale_by", "lbfgs"))}
+    unfit = (
+        "lbfgs",
+        "optimistic_adam",
+        "rprop",
+        "sm3",
+    )  # the first needs the loss; the others take no schedule
+    aliases = {name: own for name, own in functions.items() if name not in unfit and "scale_by" not in name}
     return {name: own for name, own in aliases.items() if needs(own) == ["learning_rate"]}
 
 

@@ -81,7 +81,8 @@ def _job(config: DictConfig, fixed: set[str]) -> float | None:
 
 def _composing_once() -> AbstractContextManager[Any]:
     """Hydra composes each job's config to check it and again to launch it, which slows a resumed sweep."""
-    compose, checked = ConfigLoaderImpl.load_sweep_config, {}
+    compose = ConfigLoaderImpl.load_sweep_config
+    checked: dict[tuple[str, ...], DictConfig] = {}
 
     def once(loader: ConfigLoaderImpl, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
         key = tuple(sweep_overrides)

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +20,7 @@ from s4tc_jax.features.sift import directions
 from s4tc_jax.keys import generator
 from s4tc_jax.parts import Examples, FeatureSet, register
 from s4tc_jax.scalespace.backend import barrier
-from s4tc_jax.scalespace.gaussian import blur
+from s4tc_jax.scalespace.gaussian import blur, reflected
 from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.linear import add_bias, matmul
 from s4tc_jax.scalespace.pyramid import FeatureOp, Params, downsample
@@ -31,20 +32,17 @@ FLAT = 0.03  # gradients that sum to much less than this are noise, and stay wea
 Descriptors = Float[Array, "y x sizes values"]
 
 
-def _windows(field: Array, geometry: Geometry, level: int, offsets: Sequence[int]) -> Array:
-    """For each patch, the cells of `level` at these offsets along both axes."""
-    margin, (rows, columns) = max(map(abs, offsets)), field.shape[:2]
-    down, across = np.floor_divide(geometry.strides(STEP), geometry.strides(level))
-    padded = barrier(jnp.pad(field, [(margin, margin)] * 2 + [(0, 0)], "symmetric"))
-    starts = [(margin + y, margin + x) for y in offsets for x in offsets]
-    parts = [
-        jax.lax.slice(padded, (y, x, 0), (y + rows, x + columns, field.shape[2]), (down, across, 1))
-        for y, x in starts
-    ]
-    return barrier(jnp.concatenate(parts, -1))
+def _windows(field: Array, geometry: Geometry, level: int, offsets: Sequence[int], stagger: int = 0) -> Array:
+    """For each patch, the cells of `level` at these offsets. Odd rows and columns move by `stagger`."""
+    steps = np.floor_divide(geometry.strides(STEP), geometry.strides(level))
+    rows, columns = np.indices(tuple(field.shape[:2] // steps)).astype(np.int32)[..., None]
+    down, across = np.array(list(product(offsets, offsets)), np.int32).T
+    y = reflected(steps[0] * rows + stagger * (columns % 2) + down, field.shape[0])
+    x = reflected(steps[1] * columns + stagger * (rows % 2) + across, field.shape[1])
+    return barrier(barrier(field)[y, x].reshape(*y.shape[:2], -1))
 
 
-def _gradients(colours: Array, geometry: Geometry) -> Descriptors:
+def _gradients(colours: Array, geometry: Geometry, stagger: int) -> Descriptors:
     """RootSIFT of the lightness, for patches of 8, 16 and 32 pixels."""
     fine = downsample(directions(colours[..., :1])[:, :, 0], geometry, 1, 2)
     coarse = directions(downsample(colours[..., :1], geometry, 1, 2))[:, :, 0]
@@ -54,6 +52,7 @@ def _gradients(colours: Array, geometry: Geometry) -> Descriptors:
             geometry,
             2,
             [(2 * i - 3) * side // 2 + (side == 1) for i in range(4)],
+            stagger,
         )
         for field, side in [(fine, 1), (fine, 2), (coarse, 4)]
     ]
@@ -61,7 +60,7 @@ def _gradients(colours: Array, geometry: Geometry) -> Descriptors:
     return jnp.sqrt(counts / (counts.sum(-1, keepdims=True) + FLAT) + 1e-8)
 
 
-def _colour(colours: Array, geometry: Geometry) -> Descriptors:
+def _colour(colours: Array, geometry: Geometry, stagger: int) -> Descriptors:
     """The mean and the spread of each channel, in 3×3 cells."""
     mean, square = (downsample(field, geometry, 1, STEP) for field in (colours, colours**2))
     spread = 2 * jnp.sqrt(jnp.maximum(square - mean**2, 0) + 1e-6)
@@ -69,18 +68,18 @@ def _colour(colours: Array, geometry: Geometry) -> Descriptors:
 
 
 # Each kind of descriptor, and the number of its principal components that are kept.
-KINDS: dict[str, tuple[Callable[[Array, Geometry], Descriptors], int]] = {
+KINDS: dict[str, tuple[Callable[[Array, Geometry, int], Descriptors], int]] = {
     "gradients": (_gradients, 40),
     "colour": (_colour, 16),
 }
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _described(kind: str, geometry: Geometry, image: Array) -> Descriptors:
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _described(kind: str, geometry: Geometry, stagger: int, image: Array) -> Descriptors:
     colours = image[..., : geometry.channels]
     if geometry.channels == 3:
         colours = lab(colours) * np.array([[[1, 2, 2]]], np.float32)  # a and b vary less than lightness
-    return KINDS[kind][0](colours, geometry)
+    return KINDS[kind][0](colours, geometry, stagger)
 
 
 def _crops(random: np.random.Generator, images: Iterable[np.ndarray]) -> np.ndarray:
@@ -151,17 +150,20 @@ def fisher_vectors(
 class Fisher(FeatureSet):
     """Dense Fisher vectors of gradients and colour, pooled over a window of `sigma` pixels.
 
-    Each mixture has `words` Gaussians, and a word gives 112 features.
+    Each mixture has `words` Gaussians, and a word gives 112 features. Every other patch of gradients is moved
+    by `stagger` pairs of pixels, or stripes whose period is two patches would be seen in two phases only.
     """
 
     words: int = 32
     sigma: float = 16
+    stagger: int = 1
     cached = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.whole("features.fisher.words", self.words, 1, 256)
         checks.number("features.fisher.sigma", self.sigma, 1, 256)
+        checks.whole("features.fisher.stagger", self.stagger, 0, 1)
 
     def fit(self, key: Array, geometry: Geometry, examples: Examples) -> Params:
         geometry.require_photo("Fisher", (1, 3))
@@ -169,7 +171,7 @@ class Fisher(FeatureSet):
         crops = _crops(random, (image for image, _ in examples))
         params: Params = {}
         for kind, (_, components) in KINDS.items():
-            found = np.stack([_described(kind, geometry, crop)[::2] for crop in crops])
+            found = np.stack([_described(kind, geometry, self.stagger, crop)[::2] for crop in crops])
             mixture = _mixture(random, found.reshape(-1, found.shape[-1]), components, self.words)
             params |= {f"{kind}.{name}": jnp.asarray(value, jnp.float32) for name, value in mixture.items()}
         return params
@@ -182,7 +184,7 @@ class Fisher(FeatureSet):
             axes, bias, *mixture = (
                 params[f"{kind}.{n}"] for n in ("axes", "bias", "means", "variances", "shares")
             )
-            points = add_bias(matmul(_described(kind, geometry, image), axes), bias)
+            points = add_bias(matmul(_described(kind, geometry, self.stagger, image), axes), bias)
             rows, columns = len(points) // high, points.shape[1] // wide
             by_cell = (
                 points.reshape(rows, high, columns, -1).swapaxes(1, 2).reshape(rows * columns, -1, len(bias))

@@ -41,7 +41,9 @@ class PositionPrior(FeatureSet):
             for axis, cells in enumerate(position.shape[:-1]):
                 line = jnp.moveaxis(position[..., axis], axis, 0).reshape(cells, -1)[:, :1]
                 distance = abs(line * SIDE - 0.5 - np.arange(SIDE, dtype=np.float32)[None])
-                weights = jax.nn.relu(1 - distance / max(1, SIDE / cells))
+                weights = jax.nn.relu(
+                    1 - distance / jnp.maximum(1, SIDE * jnp.diff(line, axis=0).max(initial=0))
+                )
                 density = along(weights / weights.sum(1, keepdims=True), density, axis)
             return density
 

@@ -26,7 +26,7 @@ class FeatureMemory:
 
     def recall(self, key: Hashable, compute: Callable[[], list[FeatureMap]]) -> list[FeatureMap]:
         """The maps that `compute` gives, unless they are here under this key."""
-        maps = self._maps[key] = self._maps.pop(key, None) or compute()
+        maps = self._maps[key] = self._maps.pop(key, []) or compute()
         while sum(own.nbytes for own in jax.tree.leaves(list(self._maps.values()))) > ROOM:
             del self._maps[next(iter(self._maps))]
         return maps

@@ -96,10 +96,11 @@ def save(model: Model, path: Path | str) -> None:
 def _migrated(description: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], Tensors]:
     """From format 1 or 2."""
     context = description["context"]
+    features = [own | {"stagger": 0} if own["kind"] == "fisher" else own for own in description["features"]]
     changes = {
         "geometry": description["layout"] | {"margins_count": True},
         "context": {"finest": 1} | context if context["kind"] in ("jet", "guided") else context,
-        "features": description["features"] + [{"kind": "inpainting"}] * description["inpaint"],
+        "features": features + [{"kind": "inpainting"}] * description["inpaint"],
         "orientation": None,
     }
     trust = {f"stages.{i}/trust": np.zeros((), np.float32) for i in range(description["stages"])}

@@ -66,7 +66,7 @@ class Geometry:
         """Margins that make whole coarse cells, and round sizes up so that mixed sizes share few programs."""
         margins = []
         for size, stride in zip(space, self.strides(self.coarsest), strict=True):
-            extra = -size % max(2 * stride, 8, 2 ** (size.bit_length() - 5))
+            extra = -size % max(2 * stride, 8, 2 ** (int(size).bit_length() - 5))
             margins.append((extra // 2, extra - extra // 2))
         return margins
 

@@ -34,9 +34,10 @@ FILES, SHARE, PIXELS = 5, 0.15, 100_000  # the most that still count as a few st
 OPTIONS = ("training", "effort", "intensity", "void", "spacing")  # all that this method reads
 UNMIXED = 8  # more channels are mixed down along directions that follow the paint, and so filtered anew
 ROWS, SURVEYED = 2**14, 2**12  # painted rows that are fitted, and pixels from anywhere that show the shares
-NOISE, PENALTY, SCANT = 0.9, 0.015, 800  # both hold up to SCANT painted pixels, and then fall
-COARSER = 0.8  # a feature's weight for each level up, on which a stroke holds fewer independent values
-EASIER = 1.5  # painted pixels bear this much more sharpness than the rest of an image
+NOISE, PENALTY, SCANT = 1.3, 0.008, 800  # both hold up to SCANT painted pixels, and then fall
+COARSER = 0.9  # a feature's weight for each level up, on which a stroke holds fewer independent values
+MIXED = 0.6  # the share of rows whose wider features come from another pixel
+EASIER = 2.3  # painted pixels bear this much more sharpness than the rest of an image
 CLASSIFIER = Mlp(penalties=(PENALTY,), epochs=3, batch=128, rate=0.01)
 
 _logits = jax.jit(lambda params, rows: CLASSIFIER.logits(params, Features.table(rows)))
@@ -51,6 +52,7 @@ class Table(NamedTuple):
     surveyed: np.ndarray  # SURVEYED
     mean: np.ndarray
     gain: np.ndarray
+    octaves: np.ndarray  # of each feature's level; −1 for the pixel's own values
 
 
 def _other_options(config: Config) -> list[str]:
@@ -76,8 +78,8 @@ def fit(key: Array, problem: Problem, config: Config, workspace: Workspace) -> t
         "score is taken."
     )
     rows, surveyed = ((own - table.mean) * table.gain for own in (table.painted, table.surveyed))
-    noise = keys.generator(noise_key).standard_normal(rows.shape, np.float32)
-    noisy, penalty = jax.device_put(rows + NOISE * scarcity**0.4 * noise), PENALTY * scarcity
+    noisy = jax.device_put(_disturbed(keys.generator(noise_key), rows, table, NOISE * scarcity**0.4))
+    penalty = PENALTY * scarcity
     learner = replace(CLASSIFIER, epochs=max(1, round(config.effort * CLASSIFIER.epochs)))
     params = learner.fit(fitting_key, noisy, table.labels, np.arange(ROWS), classes, penalty)
     logits, elsewhere = (jax.device_get(_logits(params, own)) for own in (rows[:SURVEYED], surveyed))
@@ -145,7 +147,20 @@ def _table(key: Array, problem: Problem, config: Config, workspace: Workspace) -
     rows, labels = np.concatenate(painted)[order], sample.labels[order]
     gain = _gain(rows, labels, levels, geometry.channels, params["axes"].shape[1])
     everywhere = np.resize(np.concatenate(surveyed), (SURVEYED, len(levels)))
-    return Table(Model((params,), (), architecture), rows, labels, everywhere, rows.mean(0), gain)
+    octaves = np.where(np.arange(len(levels)) < geometry.channels, -1, np.log2(levels).astype(int))
+    return Table(Model((params,), (), architecture), rows, labels, everywhere, rows.mean(0), gain, octaves)
+
+
+def _disturbed(random: np.random.Generator, rows: np.ndarray, table: Table, strength: float) -> np.ndarray:
+    """Adds noise, the more where a feature varies within classes, and gives some rows other surroundings.
+
+    Strokes lie inside their regions. Fitted to them alone, an edge would take any class between its sides.
+    """
+    within = np.mean([rows[table.labels == own].var(0) for own in np.unique(table.labels)], 0)
+    spread = strength * np.sqrt(within / (rows.var(0) + 1e-12) + 0.01)
+    rows = rows + spread * random.standard_normal(rows.shape, np.float32)
+    swapped = table.octaves >= random.integers(1 + table.octaves.max(), size=(len(rows), 1))
+    return np.where(swapped & (random.random((len(rows), 1)) < MIXED), random.permutation(rows), rows)
 
 
 def _gain(rows: np.ndarray, labels: np.ndarray, levels: np.ndarray, channels: int, mixed: int) -> np.ndarray:

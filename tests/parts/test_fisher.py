@@ -28,16 +28,16 @@ def test_the_vector_is_the_whitened_gradient_of_the_likelihood():
 
 def test_stripes_differ_by_direction_whatever_their_phase_and_black_stays_finite():
     def stripes(phase):
-        return np.float32(0.5 + 0.3 * np.sin(np.indices((64, 64, 1))[0] * 0.8 + phase))
+        return np.float32(0.5 + 0.3 * np.sin(np.indices((160, 160, 1))[0] * 0.8 + phase))
 
     geometry, part = Geometry((1, 1), 1, 2), Fisher(words=1)
-    noise = np.random.default_rng(0).normal(0, 0.02, (3, 64, 64, 1))
+    noise = np.random.default_rng(0).normal(0, 0.02, (3, 160, 160, 1))
     images = np.float32(noise + np.stack([stripes(0), stripes(2), stripes(0).swapaxes(0, 1)]))
     gradients, _ = part.ops(
         geometry, part.fit(jax.random.key(0), geometry, [(image, None) for image in images])
     )
-    first, shifted, turned, black = (
-        jax.jit(gradients.apply)(image)[2, 2] for image in [*images, 0 * images[0]]
+    first, shifted, turned, black = (  # of a cell that the border does not reach
+        jax.jit(gradients.apply)(image)[5, 5] for image in [*images, 0 * images[0]]
     )
     assert np.linalg.norm(first - shifted) < 0.5 * np.linalg.norm(first - turned)
     assert np.isfinite(black).all()

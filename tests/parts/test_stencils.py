@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import jax
 import numpy as np
@@ -44,7 +45,8 @@ def test_the_pyramids_jet_is_close_to_the_exact_one():
     exact = np.asarray(taylor_jet(field, 2, 6))[tuple(pixels.T)].reshape(ours.shape)
     np.testing.assert_allclose(ours[:, :12], exact[:, :12], atol=1e-5)
     errors = np.asarray(ours - exact).reshape(-1, 6, 6)
-    print(np.sqrt((errors**2).mean(0)).round(4), abs(errors).max())
+    assert np.sqrt((errors**2).mean(0)).max() < 0.015  # as docs/python.md states
+    assert abs(errors).max() < 0.05
     assert np.sqrt(np.mean(errors**2)) < 0.1 * exact[:, np.arange(36) % 6 > 0].std()
 
 
@@ -81,6 +83,8 @@ def test_icf_averages_its_rectangles():
 def test_spreading_and_sampling_are_linear_interpolation():
     expected = zoom(FIELD, (4, 4, 1), order=1, mode="nearest", grid_mode=True)
     np.testing.assert_allclose(upsample(FIELD, GEOMETRY, 4, 1), expected, atol=1e-6)
+    twice = partial(zoom, zoom=(2, 2, 1), order=1, mode="nearest", grid_mode=True)
+    expected = twice(twice(FIELD))  # a classifier goes an octave at a time
     pixels = np.array([[0, 0], [127, 191], [13, 77]])
     np.testing.assert_allclose(
         sample([FeatureMap(jax.numpy.asarray(FIELD), 4)], GEOMETRY, pixels),
@@ -137,7 +141,7 @@ def test_projecting_in_bands_equals_projecting_whole(aspect, space, grid):
     pixels = np.argwhere(np.ones(space))
     at_pixels = np.asarray(upsample(features.joined(), geometry, grid, 1)).reshape(len(pixels), -1)
     np.testing.assert_allclose(
-        (np.asarray(sample(blocks, geometry, pixels)) - mean) * gain, at_pixels, atol=1e-5
+        (np.asarray(sample(jax.device_put(blocks), geometry, pixels)) - mean) * gain, at_pixels, atol=1e-5
     )
 
 

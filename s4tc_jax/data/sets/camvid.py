@@ -11,6 +11,7 @@ CODING = Coding.of_values(NAMES.split(), range(11), [11])
 
 
 def load(root: Path, score: str = "test") -> list[Dataset]:
+    """The one split: `train` and `val` against `test`, or `train` against `val`."""
     train, validation, test = (
         from_files(pair(gather([root / name]), root / f"{name}annot"), CODING, name == "val")
         for name in ("train", "val", "test")

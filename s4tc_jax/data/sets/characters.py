@@ -26,6 +26,7 @@ def _in_hole(image: Path, mask: Path) -> np.ndarray:
 
 
 def load(root: Path) -> list[Dataset]:
+    """The one split, by `train.txt` and `test.txt`."""
     images = {stem(path): path for path in gather([root / "images"])}
     train, test = (
         [

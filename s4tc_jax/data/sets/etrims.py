@@ -23,6 +23,7 @@ CODING = Coding.of_values(list(PALETTE)[1:], range(1, 9), [0], PALETTE.values())
 
 
 def load(root: Path, fold: int | None = None) -> list[Dataset]:
+    """A split for each fold, or for the one that is named."""
     if fold is not None:
         checks.whole("data.fold", fold, 0, FOLDS - 1)
     # The official archive keeps the files one folder deeper.

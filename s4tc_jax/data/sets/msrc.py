@@ -34,6 +34,7 @@ CODING = Coding.of_colours(COLOURS, COLOURS.values(), [(0, 0, 0), (128, 0, 128),
 
 
 def load(root: Path, score: str = "test") -> list[Dataset]:
+    """The one split: the training and validation lists against the test list, or against each other."""
     images = {stem(path): path for path in gather([root / "Images"])}
 
     def listed(name: str) -> list[Example]:

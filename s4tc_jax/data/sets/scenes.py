@@ -26,6 +26,7 @@ CODING = Coding.of_colours(CLASSES, [colour for _, colour in CLASSES.values()])
 
 
 def scene(random: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """A colour image `(size, size, 3)` and its labels `(size, size)`."""
     y, x = np.indices((size, size))
     ground = np.where(gaussian_filter(random.normal(size=(size, size)), 20, mode="wrap") > 0, GRASS, SAND)
     labels = ground.astype(np.int16)
@@ -45,5 +46,6 @@ def scene(random: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarra
 
 
 def load(train: int = 48, test: int = 16, size: int = 128) -> list[Dataset]:
+    """One split, with so many scenes to `train` and to `test` on."""
     checks.whole("data.size", size, 16, 2048)
     return [generated(CODING, lambda random: scene(random, size), train, test)]

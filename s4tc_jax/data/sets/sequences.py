@@ -16,6 +16,7 @@ CODING = Coding.of_values(LEVELS, range(4))
 
 
 def sequence(random: np.random.Generator, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """A noisy signal and its labels, each `length` steps long."""
     runs: list[int] = []
     while len(runs) < length:
         pulse, plateau = [PULSE] * random.integers(15, 30), random.integers(200, 350)
@@ -27,5 +28,6 @@ def sequence(random: np.random.Generator, length: int) -> tuple[np.ndarray, np.n
 
 
 def load(train: int = 24, test: int = 8, length: int = 4096) -> list[Dataset]:
+    """One split, with so many sequences to `train` and to `test` on."""
     checks.whole("data.length", length, 512, 2**24)
     return [generated(CODING, lambda random: sequence(random, length), train, test)]
