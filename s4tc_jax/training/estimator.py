@@ -17,6 +17,7 @@ from s4tc_jax.data.arrays import array_dataset, listed
 from s4tc_jax.inference.labelling import Labeller, label, model_input
 from s4tc_jax.inference.memory import FeatureMemory
 from s4tc_jax.io import model_file
+from s4tc_jax.io.masks import coding_of_arrays, decode
 from s4tc_jax.training.config import PARTS, Config, Options
 from s4tc_jax.training.monitor import QUIET, Monitor
 from s4tc_jax.training.problem import Workspace
@@ -87,21 +88,28 @@ class Segmenter(BaseEstimator, Options):
 
     def predict(self, X: Arrays, given: Arrays | None = None) -> list[np.ndarray]:
         """A mask `(*space,)` for each image, with the training masks' values."""
-        return [label(self.model_, *pair, cache=self._cache) for pair in self._pairs(X, given)]
+        return [
+            label(self.model_, *pair, spacing=self.spacing, cache=self._cache)
+            for pair in self._pairs(X, given)
+        ]
 
     def predict_proba(self, X: Arrays, given: Arrays | None = None) -> list[np.ndarray]:
         """A posterior `(*space, classes)` for each image."""
         return [
-            Labeller(self.model_, self._cache).posterior(model_input(self.model_, *pair))
+            Labeller(self.model_, self._cache).posterior(
+                model_input(self.model_, *pair, spacing=self.spacing)
+            )
             for pair in self._pairs(X, given)
         ]
 
     def score(self, X: Arrays, y: Arrays, given: Arrays | None = None) -> float:
         """The share of the labelled pixels of the masks `(*space,)` that are right."""
-        pairs = zip(self.predict(X, given), map(np.asarray, listed(y, "y", len(X))), strict=True)
-        return float(
-            np.concatenate([(a == b)[(b >= 0) & ~np.isin(b, self.coding_.void)] for a, b in pairs]).mean()
-        )
+        found, y = self.predict(X, given), listed(y, "y", len(X))
+        coding, _ = coding_of_arrays([*y, *found], self.coding_.void)  # `y` may hold further classes
+        pairs = [
+            (decode(a, coding).ravel(), decode(b, coding).ravel()) for a, b in zip(found, y, strict=True)
+        ]
+        return float(np.concatenate([(a == b)[b >= 0] for a, b in pairs]).mean())
 
     def save(self, path: Path | str) -> None:
         """Writes the model, for `load` or for `s4tc predict`."""

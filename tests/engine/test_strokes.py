@@ -137,3 +137,11 @@ def test_two_hundred_bands(data):
     truth, found = dataset.test[0].labels(), predict(model, dataset.test[0].input().values).argmax(-1)
     assert info.training == "strokes"
     assert (np.asarray(found) == truth)[truth >= 0].mean() > 0.99
+
+
+@pytest.mark.parametrize("form", ["colours", "one-hot"])
+def test_the_score_counts_whole_pixels_in_any_form_of_mask(form):
+    table = np.uint8([[99, 0, 0], [99, 99, 0], [99, 99, 99]]) if form == "colours" else np.eye(3, dtype=bool)
+    segmenter = Segmenter(training="strokes").fit([IMAGE], [table[TRUTH - 1]])
+    right = segmenter.predict_proba([IMAGE])[0].argmax(-1) == TRUTH - 1
+    assert segmenter.score([IMAGE], [table[TRUTH - 1]]) == pytest.approx(right.mean(), abs=1e-3)
