@@ -113,13 +113,21 @@ def stage(
     return State(FeatureMap(posterior, geometry.grid), messages)
 
 
-def stage_states(model: Model, image: FeatureMap, position: Any = None) -> list[State]:
-    """What each stage makes of a normalised, padded image, on the finest level that any feature reads."""
+def appearance_of(model: Model, image: FeatureMap, position: Any = None) -> list[list[FeatureMap]]:
+    """Each feature set's maps of a normalised, padded image, on the finest level that any feature reads."""
+    geometry, parts = (
+        model.architecture.geometry,
+        zip(model.architecture.features, model.features, strict=True),
+    )
+    return [apply_ops(part.ops(geometry, params), image, geometry, position) for part, params in parts]
+
+
+def stage_states(
+    model: Model, image: FeatureMap, position: Any = None, appearance: Any = None
+) -> list[State]:
+    """What each stage makes of an image, from its `appearance_of` if that is at hand."""
     architecture, geometry = model.architecture, model.architecture.geometry
-    maps = {
-        part: apply_ops(part.ops(geometry, params), image, geometry, position)
-        for part, params in zip(architecture.features, model.features, strict=True)
-    }
+    maps = dict(zip(architecture.features, appearance or appearance_of(model, image, position), strict=True))
     first, later = ([own for part in architecture.features_at(i) for own in maps[part]] for i in (0, 1))
 
     def refine(last: State, weights: Stage) -> tuple[State, State]:

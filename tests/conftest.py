@@ -20,6 +20,8 @@ os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache")
 for option, value in {"jax_numpy_dtype_promotion": "strict", "jax_numpy_rank_promotion": "raise"}.items():
     os.environ[option.upper()] = value
     jax.config.update(option, value)
+# Most of the tests' time goes to compiling, of which this saves a third.
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
 
 

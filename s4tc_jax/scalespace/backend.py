@@ -29,15 +29,9 @@ def barrier(values: T) -> T:
     return jax.lax.optimization_barrier(values) if on_cpu() else values
 
 
-def summed(function: Callable[[Any], T], batch: Any) -> T:
-    """The sum of `function` over a pytree's first axis. A CPU takes one at a time, to stay in cache."""
-    if not on_cpu():
-        return jax.tree.map(lambda own: own.sum(0), jax.vmap(function)(batch))
-    function = jax.jit(function)  # so that it is traced once
-    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, jax.tree.map(lambda own: own[0], batch)))
-    return jax.lax.scan(lambda total, one: (jax.tree.map(jnp.add, total, function(one)), None), zeros, batch)[
-        0
-    ]
+def mapped(function: Callable[[Any], T], batch: Any) -> T:
+    """`function` along a pytree's first axis. A CPU takes one at a time, as its batched gathers are slow."""
+    return jax.lax.map(function, batch) if on_cpu() else jax.vmap(function)(batch)
 
 
 def in_batches(function: Callable[..., T], calls: Iterable[tuple[Any, ...]]) -> Iterator[T]:

@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from s4tc_jax.context import Messages
 from s4tc_jax.features import Cells
-from s4tc_jax.scalespace.backend import forms_for, summed
+from s4tc_jax.scalespace.backend import forms_for, mapped
 from s4tc_jax.scalespace.cells import to_cells, to_pixels
 from s4tc_jax.scalespace.geometry import APART, Geometry
 from s4tc_jax.scalespace.jet import terms
@@ -128,7 +128,7 @@ def test_the_loss_is_cross_entropy_and_dice_of_the_labelled_pixels():
 def test_a_batch_is_summed_alike_in_each_back_ends_form(platform):
     batch = noise(3, 4)
     with forms_for(platform):
-        np.testing.assert_allclose(summed(jnp.square, batch), (batch**2).sum(0), rtol=1e-5)
+        np.testing.assert_allclose(mapped(jnp.square, batch), batch**2, rtol=1e-5)
 
 
 def test_stacking_the_matrices_leaves_muons_updates_as_they_are():

@@ -1,6 +1,7 @@
 """The training step: cross-entropy and soft Dice at every stage's head, and the optimiser."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -8,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from s4tc_jax.cascade import Model, stage_states
-from s4tc_jax.scalespace.backend import barrier, summed
+from s4tc_jax.cascade import Model, appearance_of, stage_states
+from s4tc_jax.scalespace.backend import barrier, mapped
 from s4tc_jax.scalespace.cells import to_cells
+from s4tc_jax.scalespace.geometry import APART
 from s4tc_jax.scalespace.pyramid import FeatureMap
 from s4tc_jax.training.joint.augmentation import Crop, augmented
 from s4tc_jax.training.joint.muon import Weights, optimizer_for
@@ -61,20 +63,30 @@ def loss_of(sums: Float[Array, "*stages 4 classes"]) -> Float[Array, "*stages"]:
     return surprise.sum(-1) / (truth.sum(-1) + 1e-6) + 1 - ((2 * overlap + 1) / (mass + truth + 1)).mean(-1)
 
 
-def _crop_loss(
-    weights: Weights, model: Model, past: Array, image: Array, labels: Array
-) -> tuple[Array, Array]:
-    """Dice is a ratio of sums, so a crop joins those of the last batches, which steady rare classes."""
+def _batch_sums(model: Model, images: Array, labels: Array) -> Float[Array, "stages 4 classes"]:
+    """The stages take the crops as slices that lie apart, since vmap would transpose each gradient's rows."""
     geometry, classifier = model.architecture.geometry, model.architecture.classifier
-    states = stage_states(with_weights(model, weights), FeatureMap(image, geometry.grid))
+    stack = FeatureMap(images, geometry.grid)
+    appearance = jax.vmap(partial(appearance_of, model))(stack)
+    geometry = replace(geometry, aspect=(APART, *geometry.aspect))
+    model = replace(model, architecture=replace(model.architecture, geometry=geometry))
+    states = stage_states(model, stack, appearance=appearance)
     labels, sums = to_cells(labels[..., None], geometry), []
-    for (params, _), state in zip(weights, states, strict=True):
+    for weights, state in zip(model.stages, states, strict=True):
         step = 1 if state is states[-1] else THINNED
         rows = (slice(None),) * geometry.spanned[0] + (slice(None, None, step),)
-        logits = classifier.head(params, state.field.values[rows])  # type: ignore[attr-defined]
+        logits = classifier.head(weights.params, state.field.values[rows])  # type: ignore[attr-defined]
         sums.append(step * class_sums(logits.reshape(-1, geometry.classes), labels[rows].ravel()))
-    losses = loss_of(past + jnp.stack(sums))
-    return (losses[-1] + EARLY * losses[:-1].sum()) / (1 - MEMORY), jnp.stack(sums)
+    return jnp.stack(sums)
+
+
+def _batch_loss(
+    weights: Weights, model: Model, past: Array, batch: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """Dice is a ratio of sums, so a batch's join those of the last ones, which steady rare classes."""
+    sums = MEMORY * past + _batch_sums(with_weights(model, weights), *batch)
+    losses = loss_of(sums)
+    return (losses[-1] + EARLY * losses[:-1].sum()) / (1 - MEMORY), sums
 
 
 @jax.jit(static_argnums=(0, 1))
@@ -91,15 +103,12 @@ def advance(
     transform, horizon = optimizer_for(optimizer, steps), 1 + 0.02 * jnp.float32(steps)
 
     def step(learner: Learner, inputs: tuple[Crop, Array]) -> tuple[Learner, None]:
-        def gradient(crop: Crop) -> tuple[Weights, Array]:
-            example = augmented(crop, model.architecture.geometry, shape)
-            return jax.grad(_crop_loss, has_aux=True)(learner.weights, model, learner.sums, *example)
-
-        (batch, share), past = inputs, learner.sums
-        slopes, sums = summed(gradient, batch)
+        crops, share = inputs
+        batch = mapped(partial(augmented, geometry=model.architecture.geometry, shape=shape), crops)
+        slopes, sums = jax.grad(_batch_loss, has_aux=True)(learner.weights, model, learner.sums, batch)
         updates, state = transform.update(slopes, learner.optimizer, learner.weights)
         weights = jax.tree.map(lambda own, update: own + share * update, learner.weights, updates)
-        return Learner(weights, learner.averaged, state, MEMORY * past + sums), None
+        return Learner(weights, learner.averaged, state, sums), None
 
     learner, _ = jax.lax.scan(step, learner, (crops, shares))
     pull = jnp.minimum(1, len(shares) / horizon)
