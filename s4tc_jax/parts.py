@@ -39,6 +39,7 @@ class Part(ABC):
     """A frozen dataclass of settings. What it learns is kept apart from it, as a flat dict of arrays."""
 
     family: ClassVar[str]
+    joint: ClassVar[bool] = False  # it is one of joint training's own parts
     widest: ClassVar[float] = 256  # the largest σ that `scales="auto"` may give
 
     def __post_init__(self) -> None:
@@ -60,6 +61,7 @@ class FeatureSet(Part):
     widest = 16
     cached: ClassVar[bool] = False  # slow to compute and small to store
     optional: ClassVar[bool] = False  # kept only if it helps on held-out files
+    placed: ClassVar[bool] = False  # it depends on a pixel's place or exact value, which augmenting loses
     pretrained: ClassVar[bool] = False  # it has `weights`, `revision` and `from_checkpoint` in place of `fit`
 
     def fit(self, key: Array, geometry: Geometry, examples: Examples) -> Params:

@@ -17,7 +17,7 @@ def repeated(*arguments: object) -> list[float]:
 
 def starting(data: Path, out: Path) -> None:
     row("`s4tc --help`", *repeated("--help"))
-    s4tc("train", "data=folder", f"data.root={data}/isbi2012", "samples=1000", f"out={out}/run")
+    s4tc("train", "data=folder", f"data.root={data}/isbi2012", "effort=0.05", f"out={out}/run")
     image = list_images(data / "isbi2012/images")[0]
     costs = repeated(
         "predict", out / "run/model.safetensors", image, "--out", out / "labelled", "--overwrite"
@@ -43,6 +43,6 @@ if __name__ == "__main__":
     options = parser.parse_args()
     options.out.mkdir(parents=True)
     print(hardware())
-    header("command", "seconds", "peak memory, GB")
+    header("command", "seconds", "peak memory, GB", "CPU seconds")
     for name in options.works:
         WORKS[name](options.data, options.out / name)

@@ -7,10 +7,13 @@ import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import jax
 
@@ -65,6 +68,13 @@ def s4tc(*arguments: object) -> Cost:
         sys.exit(done.stderr)
     cpu_seconds = sum(os.times()[2:4]) - sum(before[2:4])  # the children's
     return Cost(time.perf_counter() - start, _megabytes("VmHWM", done.stdout) / 1e3, cpu_seconds)
+
+
+@contextmanager
+def nothing_compiled() -> Iterator[None]:
+    """Commands that start within it find an empty cache."""
+    with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, XDG_CACHE_HOME=empty):
+        yield
 
 
 def row(*cells: object) -> None:

@@ -3,15 +3,13 @@
 import argparse
 import itertools
 import json
-import os
-import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from measuring import hardware, header, row, s4tc
+from measuring import hardware, header, nothing_compiled, row, s4tc
 from peers import fit_forest, forest_scores
 from public_sets import SETS, add_result, lay_out, mean_dice, read_results
 
@@ -25,7 +23,7 @@ def dice(name: str, scores: dict) -> float:
 
 
 def ours(name: str, root: Path, run: Path, effort: int, seed: int) -> dict:
-    with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:  # so that compiling counts
+    with nothing_compiled():
         options = [f"effort={effort}", f"seed={seed}", f"out={run}", "overwrite=true"]
         cost = s4tc("train", "data=folder", f"data.root={root}", *options)
     last = json.loads((run / "metrics.json").read_text())["stages"][-1]

@@ -8,6 +8,7 @@ import argparse
 import itertools
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -63,7 +64,7 @@ def trial(name: str, example: Example, others: Sequence[Example], strokes: int, 
     """Our Dice and the forest's on the painted image, then both on the others."""
     paint = painted(example.labels(), strokes, seed)
     segmenter = Segmenter(seed=seed).fit([example.input().values], [paint])
-    forest = fit_forest([example._replace(labels=lambda: paint)])
+    forest = fit_forest([replace(example, labels=lambda: paint)])
     rivals = (lambda values: segmenter.predict([values])[0], partial(forest_labels, forest))
     return [dice(name, predict, files) for files in ([example], others) for predict in rivals]
 
@@ -91,7 +92,7 @@ def speed(example: Example) -> None:
     paints = iter([painted(example.labels(), strokes, 0) for strokes in range(8, 14)])
     ours = timed(lambda: segmenter.fit([values], [next(paints)]).predict([values]))
     paint = painted(example.labels(), 10, 0)
-    peer = timed(lambda: forest_labels(fit_forest([example._replace(labels=lambda: paint)]), values), 0)
+    peer = timed(lambda: forest_labels(fit_forest([replace(example, labels=lambda: paint)]), values), 0)
     header("image", "first fit and prediction, ms", "after a new stroke", "forest")
     row(values.shape[:-1], *(round(1000 * own) for own in (ours.first, ours.median, peer.median)))
 

@@ -20,7 +20,7 @@ os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".pytest_cache")
 for option, value in {"jax_numpy_dtype_promotion": "strict", "jax_numpy_rank_promotion": "raise"}.items():
     os.environ[option.upper()] = value
     jax.config.update(option, value)
-# Most of the tests' time goes to compiling, of which this saves a third.
+# Most of the tests' time goes to compiling. This saves a third of it, and `_optimising` half of the rest.
 os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
 
@@ -28,6 +28,14 @@ os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
 @pytest.fixture(scope="session", autouse=True)
 def _as_a_command_runs():
     speed_up()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _optimising(request):
+    """Programs are optimised only in modules that set OPTIMISED, as they run long enough to repay it."""
+    plain = not getattr(request.module, "OPTIMISED", False)
+    jax.config.update("jax_disable_most_optimizations", plain)
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(plain)
 
 
 def pytest_runtest_setup(item):

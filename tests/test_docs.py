@@ -7,6 +7,9 @@ import runpy
 import tomllib
 from pathlib import Path
 
+import jax
+import numpy as np
+
 HOME = Path(__file__).parents[1]
 
 
@@ -39,3 +42,20 @@ def test_every_public_function_and_class_has_a_docstring():
         and not ast.get_docstring(node)
     ]
     assert not missing
+
+
+def test_the_python_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names, page = {}, (HOME / "docs/python.md").read_text(encoding="utf-8")
+    with jax.numpy_dtype_promotion("standard"):  # as optax needs
+        exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), names)
+    np.testing.assert_array_equal(names["mask"], names["labels"][0])
+    assert names["loss"](names["own"], names["images"][5], names["masks"][5]) < 0.3
+    assert (names["labels"][0] == names["masks"][5]).mean() > 0.9
+    assert names["posterior"].shape == names["deployed"].shape == (64, 64, 2)
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in [HOME / "README.md", *(HOME / "docs").rglob("*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), (page, target)

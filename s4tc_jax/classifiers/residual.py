@@ -28,6 +28,8 @@ class Residual(Classifier):
     edges are not tied to the cells.
     """
 
+    joint = True
+
     def weights(self, key: Array, geometry: Geometry, width: int, maps: Sequence[FeatureMap] = ()) -> Params:
         """Untrained weights for a state of `width`. The first stage reads the appearance's `maps`."""
         random, pixels = keys.generator(key), math.prod(patch_shape(geometry))

@@ -87,7 +87,8 @@ def _train(
         with folder.writing(folder.model(fold)) as draft:
             save(model, draft)
 
-    workspace = Workspace(_Shown(tracker), cache, folder.checkpoint)
+    fits = cache and cache / f"fits-{code_hash(config)[:16]}"
+    workspace = Workspace(_Shown(tracker), cache, folder.checkpoint, fits)
     metrics, views = run_experiment(splits, training, config["seed"], workspace, show, keep)
     pictures = {name: view.picture(splits[0].coding.colours) for name, view in views.items()}
     for name, picture in pictures.items():

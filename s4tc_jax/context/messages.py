@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
 
 import jax
 import numpy as np
@@ -32,7 +31,7 @@ class Messages(Stencil):
     scales: int = AUTO
     width: int = 32
 
-    single_pass: ClassVar[bool] = True
+    joint = single_pass = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -32,6 +32,7 @@ class Cells(FeatureSet):
 
     margin: int = AUTO
     components: int = 32
+    joint = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

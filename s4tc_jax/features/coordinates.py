@@ -16,5 +16,7 @@ class Coordinates(FeatureSet):
 
     optional = True
 
+    placed = True
+
     def ops(self, geometry: Geometry, params: Params) -> list[FeatureOp]:
         return [FeatureOp(lambda position: position, geometry.coarsest, geometry.coarsest, np.inf)]

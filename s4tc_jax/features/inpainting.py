@@ -24,6 +24,8 @@ def hole(image: Any) -> Bool[Array, "*space"]:
 class Inpainting(FeatureSet):
     """Gives no feature, but makes every stage keep dark pixels as class 0 and light ones as class 1."""
 
+    placed = True
+
     def ops(self, geometry: Geometry, params: Params) -> list[FeatureOp]:
         if (geometry.grid, geometry.classes) != (1, 2):
             raise InputError("in-painting fixes single pixels of two classes, so it needs grid=1")

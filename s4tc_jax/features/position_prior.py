@@ -23,6 +23,8 @@ class PositionPrior(FeatureSet):
 
     sigma: float = 4
 
+    placed = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.number("features.position_prior.sigma", self.sigma, 0.01, SIDE)

@@ -82,9 +82,13 @@ class FeatureExtractor:
             weights = jax.device_get(jax.tree.leaves(self.params[part]))
             self._programs[program] = digest(weights, extract.lower(*arguments).as_text())
         key = digest(jax.device_get([source.values, position]), self._programs[program])
-        arrays = remembered(self.cache, key, lambda: jax.device_get(jax.tree.leaves(extract(*arguments))))
+        arrays = remembered(
+            self.cache,
+            key,
+            lambda: {str(i): jax.device_get(own.values) for i, own in enumerate(extract(*arguments))},
+        )
         ops = part.ops(*arguments[1:3])
-        return [FeatureMap(array, op.level) for array, op in zip(jax.device_put(arrays), ops, strict=True)]
+        return [FeatureMap(jax.device_put(arrays[str(i)]), op.level) for i, op in enumerate(ops)]
 
     @cached_property
     def _cell(self) -> dict[Any, list[FeatureMap]]:

@@ -1,6 +1,6 @@
-"""Appearance features on disk, shared by the runs of a sweep.
+"""Features and fitted stages on disk, shared by the runs of a sweep.
 
-An entry's name is a hash of the pixels, the feature set's weights and the program that computes it. A change
+An entry's name is a hash of its input, its settings and the code that computes it. A change
 of data, settings or code therefore makes another name, and no entry can go stale.
 """
 
@@ -13,6 +13,8 @@ from safetensors.numpy import load_file, save
 
 from s4tc_jax.io.atomic import atomic
 
+Arrays = dict[str, np.ndarray]
+
 
 def digest(arrays: Iterable[np.ndarray], text: str = "") -> str:
     """A hash of some arrays' shapes, types and values, and of a text."""
@@ -23,15 +25,13 @@ def digest(arrays: Iterable[np.ndarray], text: str = "") -> str:
     return total.hexdigest()
 
 
-def remembered(folder: Path, key: str, compute: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
-    """The arrays that `compute` gives, read from the folder if they were computed under this key before."""
+def remembered(folder: Path, key: str, compute: Callable[[], Arrays]) -> Arrays:
+    """The named arrays that `compute` gives, read from the folder if it has them under this key."""
     path = folder / f"{key}.safetensors"
     if path.exists():
-        return [array for _, array in sorted(load_file(path).items())]
+        return load_file(path)
     arrays = compute()
     with atomic(path) as temporary:
         # safetensors' own writer would make the file private to its owner.
-        temporary.write_bytes(
-            save({f"{i:04}": np.ascontiguousarray(array) for i, array in enumerate(arrays)})
-        )
+        temporary.write_bytes(save({name: np.asarray(own, order="C") for name, own in arrays.items()}))
     return arrays

@@ -1,6 +1,8 @@
 """Fits one stage: regularisation, a model for each fold of held-out files, calibration, the final model."""
 
-from typing import NamedTuple
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -9,6 +11,7 @@ from scipy.special import softmax
 
 from s4tc_jax import keys
 from s4tc_jax.cascade import FLOOR, Stage
+from s4tc_jax.io.cache import digest, remembered
 from s4tc_jax.metrics import confusion
 from s4tc_jax.parts import Classifier
 from s4tc_jax.scalespace.projection import Features
@@ -69,6 +72,14 @@ def standardised(features: np.ndarray) -> Table:
     return Table(jax.device_put(features), mean, gain)
 
 
+def _flattened(fitted: list[Params]) -> dict[str, Any]:
+    return {f"{i}/{name}": own for i, params in enumerate(fitted) for name, own in params.items()}
+
+
+def _member(flat: dict[str, Any], i: int) -> Params:
+    return {name.removeprefix(f"{i}/"): own for name, own in flat.items() if name.startswith(f"{i}/")}
+
+
 def _cross_validated(
     key: Array,
     classifier: Classifier,
@@ -77,6 +88,7 @@ def _cross_validated(
     weights: np.ndarray,
     shares: np.ndarray,
     config: Config,
+    shared: Path | None,
 ) -> tuple[dict[int, Params], float, np.ndarray]:
     """Weights without each fold (−1 is none), the penalty that did best on one, and held-out logits."""
     labels, classes = rows.labels, len(shares)
@@ -84,7 +96,15 @@ def _cross_validated(
 
     def without(trials: list[tuple[int, float]]) -> list[Params]:
         pairs = [(balanced(fold_keys[fold + 1], labels, rows.folds != fold), own) for fold, own in trials]
-        return classifier.fit_many(fitting_key, table.features, labels, pairs, classes, config.optimizer)
+        fit = partial(
+            classifier.fit_many, fitting_key, table.features, labels, pairs, classes, config.optimizer
+        )
+        if shared is None:
+            return fit()
+        inputs = [jax.random.key_data(fitting_key), table.features, labels, *(own for own, _ in pairs)]
+        name = digest(jax.device_get(inputs), repr((classifier, config.optimizer, classes, trials)))
+        flat = remembered(shared, name, lambda: _flattened(jax.device_get(fit())))
+        return jax.device_put([_member(flat, i) for i in range(len(trials))])
 
     def logits_of(params: Params, fold: int) -> np.ndarray:
         held = np.flatnonzero(rows.folds == fold)
@@ -112,13 +132,18 @@ def _cross_validated(
     return fitted, penalty, logits
 
 
-def fit_stage(key: Array, classifier: Classifier, table: Table, rows: Rows, config: Config) -> Fit:
-    """Fits a classifier to a stage's sample, and calibrates it on rows that it did not see."""
+def fit_stage(
+    key: Array, classifier: Classifier, table: Table, rows: Rows, config: Config, shared: Path | None = None
+) -> Fit:
+    """Fits a classifier to a stage's sample, and calibrates it on rows that it did not see.
+
+    Runs that name one `shared` folder fit the same classifier to the same sample only once.
+    """
     labels, pixels, classes = rows.labels, rows.class_pixels, len(rows.class_pixels)
     sampled = np.maximum(np.bincount(labels[rows.validation_mask], minlength=classes), 1)
     shares = np.where(pixels > 0, pixels.astype(float) ** (config.prior or 0), 0)
     weights = (shares / sampled)[labels] * rows.validation_mask
-    fitted, penalty, logits = _cross_validated(key, classifier, table, rows, weights, shares, config)
+    fitted, penalty, logits = _cross_validated(key, classifier, table, rows, weights, shares, config, shared)
     if rows.last is not None:
         logits = np.log((1 - rows.damping) * softmax(logits, 1) + rows.damping * rows.last + 1e-20)
 

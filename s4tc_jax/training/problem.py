@@ -40,6 +40,9 @@ class Workspace(NamedTuple):
     monitor: Monitor = QUIET
     cache: Cache = None  # for features
     checkpoint: Path | None = None  # a file from which a killed training resumes
+    fits: Path | None = (
+        None  # a folder of fitted classifiers, for the runs of one version of the code to share
+    )
 
 
 class Info(NamedTuple):

@@ -1,6 +1,7 @@
 """The paper's training (Gatta and Ciompi): one stage at a time, each on the posterior of the one before."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -33,11 +34,11 @@ def fit(key: Array, problem: Problem, config: Config, workspace: Workspace) -> t
         dealing_key, fitting_key = keys.split(stage_key, 2)
         folds = deal(dealing_key, files.groups, config.folds)
         if number == 0:
-            files, fitted = _first_stage(fitting_key, files, images, folds, config)
+            files, fitted = _first_stage(fitting_key, files, images, folds, config, workspace.fits)
         else:
             table = standardised(features_of(files, images, monitor))
             rows, architecture = rows_of(files, images, folds, config), files.extractor.architecture
-            fitted = fit_stage(fitting_key, architecture.classifier, table, rows, config)
+            fitted = fit_stage(fitting_key, architecture.classifier, table, rows, config, workspace.fits)
             if number == 1:
                 context = files.extractor.width(architecture.stencil)
                 relevance = f_scores(jax.device_get(table.features)[:, -context:], rows.labels)
@@ -102,7 +103,12 @@ def weights_by_file(files: TrainingSet, fitted: Fit, folds: np.ndarray) -> list[
 
 
 def _first_stage(
-    key: Array, files: TrainingSet, images: list[ImageState], folds: np.ndarray, config: Config
+    key: Array,
+    files: TrainingSet,
+    images: list[ImageState],
+    folds: np.ndarray,
+    config: Config,
+    shared: Path | None,
 ) -> tuple[TrainingSet, Fit]:
     """Drops the optional feature sets, unless held-out files show that they help."""
     architecture, rows = files.extractor.architecture, rows_of(files, images, folds, config)
@@ -112,7 +118,7 @@ def _first_stage(
             extractor=replace(files.extractor, architecture=replace(architecture, features=features))
         )
         fitted = fit_stage(
-            key, architecture.classifier, standardised(features_of(own, images, QUIET)), rows, config
+            key, architecture.classifier, standardised(features_of(own, images, QUIET)), rows, config, shared
         )
         return 100 - (scores(fitted.held_out, [""] * len(fitted.held_out))["miou"] or 0), own, fitted
 

@@ -7,8 +7,6 @@ from jaxtyping import Array, ArrayLike
 
 from s4tc_jax.cascade import Model
 from s4tc_jax.checks import AUTO
-from s4tc_jax.classifiers.residual import Residual
-from s4tc_jax.context.messages import Messages
 from s4tc_jax.data.arrays import array_dataset
 from s4tc_jax.data.dataset import Dataset
 from s4tc_jax.errors import InputError
@@ -32,7 +30,7 @@ def method_for(problem: Problem, config: Config) -> ModuleType:
         return strokes
     if config.training == "joint" or (config.training == AUTO and joint.suits(problem, config)):
         return joint
-    if isinstance(config.context, Messages) or isinstance(config.classifier, Residual):
+    if any(part and part.joint for part in (config.context, config.classifier)):
         raise InputError("context=messages and classifier=residual need training=joint")
     return stagewise
 

@@ -14,6 +14,7 @@ from s4tc_jax.experiments.bayes.observations import observe
 from s4tc_jax.experiments.report import write_report
 from s4tc_jax.metrics import confusion, scores
 
+OPTIMISED = True
 (SCENES,) = scenes.load(train=6, test=2, size=64)
 
 

@@ -20,6 +20,7 @@ from s4tc_jax.experiments.bayes.simulation import (
     through,
 )
 
+OPTIMISED = True
 SYMMETRIC, LOPSIDED = symmetric_channel(4, 0.3), lopsided_channel(np.random.default_rng(0), 4)
 STICKY = symmetric_channel(4, 0.02)
 BOTH = pytest.mark.parametrize("channel", [SYMMETRIC, LOPSIDED], ids=["symmetric", "lopsided"])

@@ -10,6 +10,7 @@ from s4tc_jax.bayes import safeguard
 from s4tc_jax.experiments.bayes.simulation import regions
 from s4tc_jax.metrics import confusion
 
+OPTIMISED = True
 # A map's shape, and the sizes of its regions and of its patches of error.
 SCALES = {1: ((8192,), 80, 8), 2: ((96, 96), 12, 3), 3: ((32, 32, 32), 7, 2)}
 

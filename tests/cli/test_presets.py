@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+OPTIMISED = True
 HOME = Path(__file__).parents[2]
 PRESETS = sorted(path.stem for path in (HOME / "conf/preset").iterdir())
 

@@ -3,16 +3,19 @@
 import csv
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
 import yaml
 from PIL import Image
 
+from s4tc_jax.classifiers.mlp import Mlp
 from s4tc_jax.data.sets import camvid, etrims, msrc
 from s4tc_jax.experiments.records import find_runs
 from s4tc_jax.experiments.results import as_csv, tabulate
 
+OPTIMISED = True
 SMALL = ["stages=2", "samples=100", "folds=2", "wandb.mode=disabled"]
 TINY = ["data.size=32", "data.train=6", "data.test=2", "samples=200", "stages=2", "wandb.mode=disabled"]
 
@@ -135,6 +138,18 @@ def test_an_outside_part_is_swept_and_a_finished_sweep_reads_no_image(command, t
     assert [line[header.index("context.mood")] for line in lines] == ["calm", "calm", "wild", "wild"]
     monkeypatch.setattr("s4tc_jax.cli.training.load_splits", None)
     command("train", "-m", *TINY, *part, f"out={runs}")
+
+
+def test_runs_share_the_stages_that_their_settings_do_not_change(command, tmp_path):
+    def train(out, *more):
+        with mock.patch.object(Mlp, "fit_many", autospec=True, side_effect=Mlp.fit_many) as fit:
+            command("train", "-m", *TINY, *more, f"out={tmp_path / out}")
+        return fit.call_count
+
+    alone = train("alone", "context.order=1")
+    assert 0 < train("both", "context.order=0,1") - train("other", "context.order=0") < alone
+    (expected,) = finished(tmp_path / "alone").values()
+    assert expected["stages"] in [own["stages"] for own in finished(tmp_path / "both").values()]
 
 
 def test_a_search_minimises_the_held_out_error(command, tmp_path):

@@ -11,6 +11,8 @@ from s4tc_jax.errors import InputError
 from s4tc_jax.io.masks import encode
 from s4tc_jax.io.ownership import claim
 
+OPTIMISED = True
+
 
 def test_context_tells_the_lookalikes_apart(scenes_run):
     stages = json.loads((scenes_run / "metrics.json").read_text())["stages"]

@@ -5,6 +5,7 @@ import pytest
 
 from s4tc_jax.data.sets import load_splits
 
+OPTIMISED = True
 pytestmark = pytest.mark.data
 
 

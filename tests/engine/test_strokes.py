@@ -17,6 +17,7 @@ from s4tc_jax.training import strokes
 from s4tc_jax.training.problem import problem_of
 from s4tc_jax.training.train import fit_dataset, method_for
 
+OPTIMISED = True
 KEY = jax.random.key(0)
 
 

@@ -60,6 +60,7 @@ def test_joint_training_is_the_default(options):
         {"grid": 2},
         {"context": "icf"},
         {"features": "local"},
+        {"context": {"scales": 9}},
     ],
 )
 def test_an_option_of_the_papers_method_chooses_it(options):

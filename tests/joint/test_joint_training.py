@@ -15,6 +15,7 @@ from s4tc_jax.training.monitor import Monitor
 from s4tc_jax.training.problem import Workspace
 from s4tc_jax.training.train import fit_dataset
 
+OPTIMISED = True
 KEY = jax.random.key(0)
 CONFIG = Config(stages=2, context=Messages(scales=4, width=16))
 

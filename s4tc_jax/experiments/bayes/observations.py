@@ -1,6 +1,7 @@
 """An observation model's view of a photo data set's validation and test images."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,14 +38,14 @@ def observe(dataset: Dataset, observer: Observer, seed: int, cache: Path) -> Obs
     grids = (site_grid(photo, observer.stride) for photo in photos)
     truths = [resample(example.labels(), next(grids)) for example in (*train, *held)]
 
-    def compute() -> list[np.ndarray]:
+    def compute() -> dict[str, np.ndarray]:
         outputs = run_observers(photos, truths[: len(train)], n_classes, observer, seed)
-        return [*outputs.channels, *outputs.words, *outputs.probabilities]
+        return {str(i): own for i, own in enumerate(chain(*outputs))}
 
     # One entry holds both models, since describing the patches is most of the work.
     settings = observer.stride, observer.words, observer.hidden, seed, len(train), n_classes
-    arrays = remembered(cache, digest([*photos, *truths], str(settings)), compute)
-    count = len(held) + len(dataset.test)
+    named = remembered(cache, digest([*photos, *truths], str(settings)), compute)
+    arrays, count = [named[str(i)] for i in range(len(named))], len(held) + len(dataset.test)
     outputs = Outputs(arrays[: -2 * count], arrays[-2 * count : -count], arrays[-count:])
     examples, test = (outputs.observed(observer.kind, s) for s in (slice(len(held)), slice(len(held), None)))
     validation = Calibration(examples, truths[len(train) :])

@@ -11,7 +11,6 @@ from jaxtyping import Array
 from s4tc_jax import keys
 from s4tc_jax.cascade import Model, Stage
 from s4tc_jax.errors import InputError
-from s4tc_jax.features.cells import Cells
 from s4tc_jax.inference.store import ArrayStore
 from s4tc_jax.io.cache import digest
 from s4tc_jax.scalespace.pyramid import FeatureMap, apply_ops
@@ -162,7 +161,7 @@ def _untrained(key: Array, problem: Problem, plan: Plan, tiles: Tiles) -> Model:
         ops = part.ops(geometry, params)
         describe = jax.vmap(lambda image, ops=ops: apply_ops(ops, FeatureMap(image, geometry.grid), geometry))
         images = np.stack([image for image, _ in tiles[:4]])
-        if isinstance(part, Cells):  # whitened already
+        if part.joint:  # whitened already
             maps += (own := jax.eval_shape(describe, images))
             moments.append(np.tile([[0], [1]], own[0].values.shape[-1]))
         else:

@@ -7,9 +7,10 @@ from s4tc_jax.checks import AUTO
 from s4tc_jax.classifiers.residual import Residual
 from s4tc_jax.context.jet import Jet
 from s4tc_jax.context.messages import Messages
-from s4tc_jax.features import Cells, Coordinates, FeatureSet, Inpainting, PositionPrior
+from s4tc_jax.features import Cells, FeatureSet
 from s4tc_jax.parts import kind_of
 from s4tc_jax.training.config import Config, Options
+from s4tc_jax.training.joint.plan import most_scales
 from s4tc_jax.training.problem import Problem
 
 FEWEST_LABELS = 2**15  # pixels; with less paint, features that are given beat features that are learned
@@ -18,7 +19,7 @@ STAGEWISE_ONLY = ("samples", "folds", "unseen", "damping", "prior", "copies", "z
 
 def _on_crops(part: FeatureSet) -> bool:
     """Whether a feature set means the same on an augmented crop, and is quick enough to compute there."""
-    return not (part.cached or part.pretrained or isinstance(part, Coordinates | PositionPrior | Inpainting))
+    return not (part.cached or part.pretrained or part.placed)
 
 
 def joint_options(config: Config) -> tuple[Config, list[str]]:
@@ -26,18 +27,18 @@ def joint_options(config: Config) -> tuple[Config, list[str]]:
     context, features = config.context, config.features or ()
     unused = [name for name in STAGEWISE_ONLY if getattr(config, name) != getattr(Options(), name)]
     unused += [f"features.{kind_of(type(part))}" for part in features if not _on_crops(part)]
-    if not isinstance(config.classifier, Residual | None):
+    if config.classifier and not config.classifier.joint:
         unused.append(f"classifier={kind_of(type(config.classifier))}")
     if type(context).ops is Jet.ops:
         unused += ["context.finest"] * (context.finest != AUTO)
         context = Messages(context.order, context.scales)
-    elif not isinstance(context, Messages):
+    elif not context.joint:
         unused.append(f"context={kind_of(type(context))}")
         context = Messages()
     features, grid = tuple(filter(_on_crops, features)), config.grid
-    if not all(isinstance(part, Cells) for part in features):  # the others may read single pixels
+    if not all(part.joint for part in features):  # the others may read single pixels
         unused, grid = unused + ["grid"] * (grid not in (AUTO, 1)), 1
-    if not any(isinstance(part, Cells) for part in features):
+    if not any(part.joint for part in features):
         features = (Cells(), *features)
     first_only = tuple(kind_of(type(part)) for part in features)
     parts: dict[str, Any] = {
@@ -51,7 +52,9 @@ def joint_options(config: Config) -> tuple[Config, list[str]]:
 
 def suits(problem: Problem, config: Config) -> bool:
     """Whether `training=auto` means joint: there is enough paint, and no option asks for the paper's form."""
-    raw = all(isinstance(part, Cells) for part in config.features or ())
-    asked = config.features or config.classifier or isinstance(config.context, Messages)
+    raw = all(part.joint for part in config.features or ())
+    asked = config.features or config.classifier or config.context.joint
     enough = config.grid == AUTO and problem.stats.counts.sum() >= FEWEST_LABELS
-    return bool(raw and not joint_options(config)[1] and (asked or enough))
+    joint, unused = joint_options(config)
+    fits = joint.context.scales == AUTO or joint.context.scales <= most_scales(problem.stats.sizes.extent)
+    return bool(raw and not unused and (asked or (enough and fits)))

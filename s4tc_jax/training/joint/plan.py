@@ -94,6 +94,11 @@ def _aspect(problem: Problem, space: np.ndarray, lengths: np.ndarray) -> tuple[f
     )
 
 
+def most_scales(extent: float) -> int:
+    """The scales whose cells are hardly larger than images with this longest side."""
+    return max(4, int(extent).bit_length())
+
+
 def _architecture(problem: Problem, config: Config, space: np.ndarray) -> Architecture:
     """Settles the grid and the scales, for images of about this size."""
     lengths = chords(problem)
@@ -106,7 +111,7 @@ def _architecture(problem: Problem, config: Config, space: np.ndarray) -> Archit
         typical = np.median(sizes[:-1] if len(sizes) > 1 else sizes)  # the widest is the background
         most = min(sizes[0] / usual.thinnest, typical / usual.typical, extent / usual.side)
         grid = max(own for own in GRIDS if own <= max(1, most))
-    fitting = max(4, int(extent).bit_length())  # the scales whose cells are hardly larger than the images
+    fitting = most_scales(extent)
     if scales == AUTO:
         scales = min(usual.levels + grid.bit_length() - 1, fitting - 3)
     elif scales > fitting:
