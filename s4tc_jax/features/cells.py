@@ -1,8 +1,9 @@
 """The raw pixels of a cell, which joint training learns its own filters from."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -17,8 +18,27 @@ from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.linear import add_bias, dense
 from s4tc_jax.scalespace.pyramid import FeatureOp, Params, downsample
 
-PATCHES = 500  # drawn from each file
+PATCHES, VALUES = 500, 5000  # drawn from each file
+WINDOW, NARROW = (
+    3,
+    0.5,
+)  # the objects' standard deviations to a side, and the share of the images' that is narrow
 NOISE = 0.003  # of the largest variance; directions that vary less than this are not amplified further
+
+
+def _window(values: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    """A radiologist's window around the objects' `(n, 1)` values, if they fill only a sliver of the range."""
+    objects = values[(labels >= 0) & (labels != np.bincount(labels[labels >= 0], minlength=1).argmax())]
+    if values.shape[1] > 1 or len(objects) < 50 or not 0 < WINDOW * objects.std() < NARROW * values.std():
+        return {}
+    return {"level": objects.mean(), "width": WINDOW * objects.std()}
+
+
+def _windowed(values: Any, window: Mapping[str, Any]) -> Any:
+    """What lies outside the window is compressed, and keeps its order."""
+    if "level" not in window:
+        return values
+    return values.__array_namespace__().asinh((values - window["level"]) / window["width"])
 
 
 @register
@@ -47,32 +67,34 @@ class Cells(FeatureSet):
 
     def fit(self, key: Array, geometry: Geometry, examples: Examples) -> Params:
         random, shape = keys.generator(key), (*patch_shape(geometry, self.margin), geometry.channels)
-        count, total, products = 0, np.zeros(math.prod(shape)), np.zeros((math.prod(shape),) * 2)
         pixels = np.multiply(shape[:-1], geometry.strides(geometry.grid))
-        for image, _ in examples:
+        patches, values, classes = [], [], []
+        for image, labels in examples:
+            chosen = tuple(random.integers(size, size=VALUES) for size in labels.shape)
+            values.append(image[chosen])
+            classes.append(labels[chosen])
             margins = [(0, max(0, own)) for own in pixels - image.shape[:-1]]
             image = np.pad(image, [*margins, (0, 0)], "edge") if np.any(margins) else image
             windows = sliding_window_view(image, (*pixels, geometry.channels)).squeeze(geometry.ndim)
             drawn = windows[
                 tuple(random.integers(size, size=PATCHES) for size in windows.shape[: geometry.ndim])
             ]
-            rows = (
-                downsample(np.moveaxis(drawn, 0, -1), geometry, 1, geometry.grid)
-                .reshape(-1, PATCHES)
-                .astype(float)
+            patches.append(
+                np.moveaxis(downsample(np.moveaxis(drawn, 0, -1), geometry, 1, geometry.grid), -1, 0)
             )
-            count, total, products = count + PATCHES, total + rows.sum(1), products + rows @ rows.T
-        mean = total / count
-        variances, axes = np.linalg.eigh(products / count - np.outer(mean, mean))
+        window = _window(np.concatenate(values), np.concatenate(classes))
+        rows = _windowed(np.concatenate(patches), window).reshape(-1, math.prod(shape)).astype(float)
+        mean = rows.mean(0)
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(rows.T, bias=True)))
         variances, axes = variances[::-1][: self.components].clip(1e-12), axes[:, ::-1][:, : self.components]
         gains = (variances + NOISE * variances[0]) ** -0.5
         gains /= np.sqrt((gains**2 * variances).mean())
-        fitted = {"mean": mean.reshape(-1, geometry.channels).mean(0), "axes": axes * gains}
+        fitted = window | {"mean": mean.reshape(-1, geometry.channels).mean(0), "axes": axes * gains}
         return jax.device_put({name: np.float32(own) for name, own in fitted.items()})
 
     def ops(self, geometry: Geometry, params: Params) -> list[FeatureOp]:
         def whitened(image: Array) -> Array:
-            centred = add_bias(image[..., : geometry.channels], -params["mean"])
+            centred = add_bias(_windowed(image[..., : geometry.channels], params), -params["mean"])
             return dense(to_cells(centred, geometry, self.margin), params["axes"])
 
         return [FeatureOp(whitened, geometry.grid, 2 * geometry.grid, 4 / 3 * self.margin * geometry.grid)]

@@ -151,3 +151,14 @@ def test_stacking_the_matrices_leaves_muons_updates_as_they_are():
     with jax.numpy_dtype_promotion("standard"):
         expected = second_update(plain)
     jax.tree.map(partial(np.testing.assert_allclose, atol=2e-5), ours, expected)
+
+
+def test_cells_see_a_faint_object_beside_air():
+    random, labels = np.random.default_rng(0), np.indices((64, 64))[1] // 48
+    image = random.normal(0.6 + 0.02 * labels, 0.004)[..., None].astype(np.float32)
+    image[:, :16] = 0
+    geometry, part = Geometry((1, 1), 1, 2), Cells(margin=0)
+    (op,) = part.ops(geometry, part.fit(jax.random.key(0), geometry, [(image, labels)]))
+    cells = np.asarray(op.apply(jnp.asarray(image)))
+    air, tissue, organ = (cells[:, own].mean((0, 1)) for own in (4, 16, 28))
+    assert np.linalg.norm(organ - tissue) > 0.25 * np.linalg.norm(tissue - air)  # 0.03 with no window

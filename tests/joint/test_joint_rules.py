@@ -173,3 +173,13 @@ def test_strokes_that_may_mark_only_some_objects_are_left_alone():
     for file in unfenced:
         file.labels()[:48] = np.where(file.labels()[:48] == 0, -1, file.labels()[:48])
     assert fenced_background(unfenced, Geometry((1, 1), 1, 2)) is None
+
+
+@pytest.mark.parametrize(("air", "least", "most"), [(40, 1, 1), (-1000, 0.05, 0.2)])
+def test_the_air_in_a_scan_does_not_set_the_jitter(air, least, most):
+    mask = np.zeros((32, 32, 32), int)
+    mask[14:, 8:24] = 1
+    scan = np.random.default_rng(0).normal(40 + 60 * mask, 15)
+    scan[:10] += air - 40
+    problem = problem_of(array_dataset([scan] * 2, [mask] * 2, None, None, None), Config())
+    assert least <= plan_for(problem, joint_options(Config())[0]).jitter <= most

@@ -17,6 +17,7 @@ from s4tc_jax.training.problem import Problem, architecture_for
 STAGES = 3
 THICK = 3  # slices this many pixels thick are labelled one by one
 MEASURED = 12  # files whose objects are measured
+FEWEST_RUNS = 16  # of pixels, that show the spread of their values
 EPOCHS, FEWEST_STEPS = 400, 200  # for small data
 SOLVED, SOLVED_SMALL = (
     0.99,
@@ -125,6 +126,18 @@ def _architecture(problem: Problem, config: Config, space: np.ndarray) -> Archit
     return replace(architecture, geometry=replace(geometry, top=top))
 
 
+def _jitter(problem: Problem) -> float:
+    """Jitter follows the whole image's spread, which in CT is the air's, and would drown the organs'."""
+    stats, intensity = problem.stats, problem.intensity
+    usual = 1 if stats.channels == 1 else 0.5
+    background = stats.counts.sum(0).argmax()
+    runs = [file.runs[(file.run_labels >= 0) & (file.run_labels != background)] for file in stats.files]
+    objects = np.concatenate(runs)[..., : stats.channels]
+    if intensity.mode != "fixed" or len(objects) < FEWEST_RUNS:
+        return usual
+    return round(usual * min(1, 3 * float((objects.std((0, 1), float) / intensity.deviation).max())), 2)
+
+
 def plan_for(problem: Problem, config: Config) -> Plan:
     """Settles all that is left open in a config from `joint_options`."""
     spaces = np.array([file.space for file in problem.stats.files])
@@ -149,6 +162,6 @@ def plan_for(problem: Problem, config: Config) -> Plan:
         crop,
         usual.batch,
         max(1, round(config.effort * min(affordable, max(FEWEST_STEPS, enough)))),
-        1 if geometry.channels == 1 else 0.5,
+        _jitter(problem),
         SOLVED_SMALL if 2 * enough < affordable and config.effort <= 1 else SOLVED,
     )
