@@ -14,7 +14,7 @@ from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.jet import terms
 from s4tc_jax.scalespace.linear import add_bias, dense, random_weights
 from s4tc_jax.scalespace.pyramid import FeatureOp, Params
-from s4tc_jax.scalespace.taps import octave_down, octave_up, radius, short_jet
+from s4tc_jax.scalespace.taps import inside, octave_down, octave_up, radius, short_jet
 
 
 @register
@@ -70,7 +70,7 @@ class Messages(Stencil):
         def informed(state: Array, i: int = 0) -> Array:
             if f"widen{i}" in params:
                 state = dense(state, params[f"widen{i}"])
-            jet = short_jet(dense(state, params[f"send{i}"]), geometry.spanned, self.order)
+            jet = short_jet(inside(dense(state, params[f"send{i}"]), geometry), geometry.spanned, self.order)
             state += jax.nn.relu(add_bias(dense(jet, params[f"read{i}"]), params[f"bias{i}"]))
             if i + 1 == len(levels):
                 return state

@@ -17,6 +17,7 @@ from s4tc_jax.scalespace.cells import patch_shape, to_cells
 from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.linear import add_bias, dense
 from s4tc_jax.scalespace.pyramid import FeatureOp, Params, downsample
+from s4tc_jax.scalespace.taps import inside
 
 PATCHES, VALUES = 500, 5000  # drawn from each file
 WINDOW, NARROW = (
@@ -79,9 +80,8 @@ class Cells(FeatureSet):
             drawn = windows[
                 tuple(random.integers(size, size=PATCHES) for size in windows.shape[: geometry.ndim])
             ]
-            patches.append(
-                np.moveaxis(downsample(np.moveaxis(drawn, 0, -1), geometry, 1, geometry.grid), -1, 0)
-            )
+            averaged = np.asarray(downsample(np.moveaxis(drawn, 0, -1), geometry, 1, geometry.grid))
+            patches.append(np.moveaxis(averaged, -1, 0))
         window = _window(np.concatenate(values), np.concatenate(classes))
         rows = _windowed(np.concatenate(patches), window).reshape(-1, math.prod(shape)).astype(float)
         mean = rows.mean(0)
@@ -95,6 +95,9 @@ class Cells(FeatureSet):
     def ops(self, geometry: Geometry, params: Params) -> list[FeatureOp]:
         def whitened(image: Array) -> Array:
             centred = add_bias(_windowed(image[..., : geometry.channels], params), -params["mean"])
-            return dense(to_cells(centred, geometry, self.margin), params["axes"])
+            if not (geometry.ragged and self.margin):
+                return dense(to_cells(centred, geometry, self.margin), params["axes"])
+            beyond = 0 * to_cells(centred[..., :1], geometry)[..., :1]  # NaN, past the edges
+            return dense(to_cells(inside(centred, geometry), geometry, self.margin), params["axes"]) + beyond
 
         return [FeatureOp(whitened, geometry.grid, 2 * geometry.grid, 4 / 3 * self.margin * geometry.grid)]

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from s4tc_jax.inference.blocks import Block, blocks
 from s4tc_jax.inference.extractor import SEEN, Cache, FeatureExtractor
 from s4tc_jax.inference.image_state import advance, begin, fetch
 from s4tc_jax.inference.preprocessing import Frame, Preprocessed, preprocess
+from s4tc_jax.inference.shapes import shapes_for
 from s4tc_jax.inference.store import ArrayStore
 from s4tc_jax.inference.tiles import Tile, whole
 from s4tc_jax.inference.workers import cores, in_threads
@@ -91,7 +93,7 @@ def _summary(
     ratio = geometry.strides(output.level)[0]
 
     def challenge(label: Array, best: tuple[Array, ...]) -> tuple[Array, ...]:
-        plane = upsample_axis(planes[label], 0, ratio)
+        plane = upsample_axis(planes[label], 0, ratio, ragged=geometry.ragged)
         winner = jnp.where(plane > best[1], label.astype(jnp.int16), best[0])
         return winner, jnp.maximum(plane, best[1]), best[2] + _surprise(plane, geometry.classes)
 
@@ -130,6 +132,10 @@ class Labeller:
         else:  # What lies beyond the widest filter reaches a pixel only through several, and faintly.
             self._halo = SEEN * max(op.reach for own in ops.values() for op in own if op.reach < math.inf)
             self._pixels = BLOCK_PIXELS
+        # Joint training's own parts can work in an array that is larger than the window.
+        ragged = replace(geometry, ragged=self._single_pass and all(part.joint for part in params))
+        self._running = replace(model, architecture=replace(architecture, geometry=ragged))
+        self._shapes = shapes_for(geometry)
         computing = min(cores(), AT_ONCE) if self._single_pass else 1
         self._turns = threading.Semaphore(computing)
         self.threads = computing + 1  # one more reads and writes meanwhile
@@ -155,13 +161,17 @@ class Labeller:
 
     def _at_once(self, source: Preprocessed, count: int) -> Iterator[Piece]:
         everything = whole(source.frame.padded)
-        image = jax.device_put(source.read(everything))
-        for number, raw in enumerate(_last_stages(self.model, image, count), -count):
+        values, ragged = source.read(everything), self._running.architecture.geometry.ragged
+        if ragged and (shape := self._shapes.holding(source.frame.padded)) != source.frame.padded:
+            values, filled = np.full((*shape, values.shape[-1]), np.nan, np.float32), values
+            values[everything] = filled
+        image = jax.device_put(values)
+        for number, raw in enumerate(_last_stages(self._running, image, count), -count):
             yield number, Tile(everything, everything), raw, image
 
     def label_block(self, into: Labelling, source: Preprocessed, block: Block, posterior: Any = None) -> None:
         """Fills a labelling, and any posterior, that has the shape of the block's box."""
-        geometry, frame = self.model.architecture.geometry, source.frame.within(block.window)
+        geometry, frame = self._running.architecture.geometry, source.frame.within(block.window)
         run = self._at_once if self._single_pass else self._stage_by_stage
         with self._turns:
             for number, tile, raw, image in run(source._replace(frame=frame), len(into.stages)):

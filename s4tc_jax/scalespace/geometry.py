@@ -30,6 +30,7 @@ class Geometry:
     given: int = 0
     margins_count: bool = False  # models of formats 1 and 2 measure position across the padded image
     top: int = 0  # the coarsest level, where a stencil needs its own
+    ragged: bool = False  # NaN fills an array past the image's far edges, and counts as lying beyond them
 
     def __post_init__(self) -> None:
         if self.grid not in GRIDS:

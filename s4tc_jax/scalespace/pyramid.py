@@ -61,10 +61,11 @@ def downsample(values: Any, geometry: Geometry, fine: int, coarse: int) -> Array
     return values
 
 
-def upsample_axis(values: Array, axis: int, ratio: int, margins: bool = False) -> Array:
+def upsample_axis(values: Array, axis: int, ratio: int, margins: bool = False, ragged: bool = False) -> Array:
     """Interpolates linearly to `ratio` times the cells along one axis.
 
-    With `margins`, the first and the last cell are only neighbours, and have no part in the result.
+    With `margins`, the first and the last cell are only neighbours, and have no part in the result. `ragged`
+    is a `Geometry`'s.
     """
     if ratio == 1:
         return jax.lax.slice_in_dim(values, 1, -1, axis=axis) if margins else values
@@ -76,6 +77,7 @@ def upsample_axis(values: Array, axis: int, ratio: int, margins: bool = False) -
         jnp.expand_dims(jax.lax.slice_in_dim(values, start, start + cells, axis=axis), axis + 1)
         for start in range(3)
     )
+    after = jnp.where(jnp.isnan(after), here, after) if ragged else after
     position = (np.arange(cells * ratio) + 0.5) / ratio - 0.5
     offset = (position if margins else position.clip(0, cells - 1)) - np.arange(cells).repeat(ratio)
     offset = offset.astype(np.float32).reshape((1,) * axis + (cells, ratio) + (1,) * (values.ndim - axis - 1))
@@ -86,7 +88,7 @@ def upsample_axis(values: Array, axis: int, ratio: int, margins: bool = False) -
 def upsample(values: Array, geometry: Geometry, coarse: int, fine: int, first_axis: int = 0) -> Array:
     """Interpolates `(*cells, channels)` linearly to a finer level, from `first_axis` on."""
     for axis, ratio in reversed(list(enumerate(ratios(geometry, fine, coarse)))[first_axis:]):
-        values = upsample_axis(values, axis, ratio)
+        values = upsample_axis(values, axis, ratio, ragged=geometry.ragged)
     return values
 
 

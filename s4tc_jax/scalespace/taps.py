@@ -38,6 +38,11 @@ def padded(values: Field, axes: Sequence[int], margin: int) -> Field:
     return barrier(jnp.pad(values, [(margin * (axis in axes),) * 2 for axis in range(values.ndim)]))
 
 
+def inside(values: Field, geometry: Geometry) -> Field:
+    """`(*cells, channels)` with zeros past a ragged image's edges, as `padded` puts past any other's."""
+    return jnp.where(jnp.isnan(values), 0, values) if geometry.ragged else values
+
+
 def _correlate(values: Field, axis: int, kernel: list[float]) -> Any:
     size = values.shape[axis] - len(kernel) + 1
     return sum(

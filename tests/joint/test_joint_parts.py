@@ -71,7 +71,9 @@ def test_cells_hold_their_patches_and_give_them_back():
 def test_cells_are_whitened():
     geometry, cells = Geometry((1, 1), 1, 2), Cells(margin=0)
     image = np.float32(ndimage.gaussian_filter(noise(128, 128), 0.8))[..., None]
-    (op,) = cells.ops(geometry, cells.fit(jax.random.key(0), geometry, [(image, None)] * 8))
+    (op,) = cells.ops(
+        geometry, cells.fit(jax.random.key(0), geometry, [(image, np.zeros(image.shape[:-1], int))] * 8)
+    )
     np.testing.assert_allclose(np.cov(np.reshape(jax.jit(op.apply)(image), (-1, 4)).T), np.eye(4), atol=0.2)
 
 

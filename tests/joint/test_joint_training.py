@@ -11,6 +11,7 @@ from s4tc_jax import Config, init, label, load, loss, predict, predict_stages, s
 from s4tc_jax.context import Messages
 from s4tc_jax.data.arrays import array_dataset
 from s4tc_jax.inference.labelling import Labeller, model_input
+from s4tc_jax.inference.shapes import Shapes
 from s4tc_jax.training.monitor import Monitor
 from s4tc_jax.training.problem import Workspace
 from s4tc_jax.training.train import fit_dataset
@@ -127,3 +128,28 @@ def test_an_untrained_volume_model_has_a_gradient_for_every_weight():
     assert all(
         np.abs(own).max() > 0 for own in jax.tree.leaves([(s.params, s.context) for s in slopes.stages])
     )
+
+
+@pytest.mark.parametrize(("space", "grid"), [((150,), 1), ((40, 50), 1), ((70, 96), 2), ((12, 20, 16), 1)])
+def test_a_larger_shape_changes_no_posterior(space, grid, monkeypatch):
+    random = np.random.default_rng(0)
+    image, mask = random.random(space, np.float32), random.integers(3, size=space)
+    model = init(
+        jax.random.key(0), [image], [mask], Config(training="joint", grid=grid, stages=2, void="none")
+    )
+    expected = np.asarray(predict(model, image))
+    monkeypatch.setattr(
+        Shapes, "holding", lambda self, window: tuple(np.add(window, 2 * self._units).tolist())
+    )
+    np.testing.assert_allclose(Labeller(model).posterior(model_input(model, image)), expected, atol=1e-5)
+    assert (label(model, image) == expected.argmax(-1)).mean() > 0.999
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_many_sizes_share_few_shapes_and_a_common_size_gets_its_own(seed):
+    shapes = Shapes((16, 16))
+    windows = list(map(tuple, (32 * np.random.default_rng(seed).integers(8, 24, (30, 2))).tolist()))
+    chosen = list(map(shapes.holding, windows))
+    assert (np.array(chosen) >= windows).all()
+    assert len(set(chosen)) <= 4
+    assert [shapes.holding((224, 224)) for _ in range(500)][-1] == (224, 224)
