@@ -107,7 +107,7 @@ def stage(
     posterior = softmax(logits)
     if wanted is not None:
         posterior = jnp.where(wanted[..., None], posterior, settled[0])
-    if last is not None:
+    if last is not None and messages is None:  # Messages carry the past, so earlier heads need not run.
         posterior += jnp.clip(weights.damping, 0, 1) * (last.values.astype(posterior.dtype) - posterior)
     messages = messages or architecture.stencil.messages(geometry, posterior, image)
     return State(FeatureMap(posterior, geometry.grid), messages)

@@ -1,5 +1,7 @@
 """The `s4tc` script. Each command is a module here with `main(arguments)`, imported only when it is run."""
 
+import atexit
+import gc
 import importlib
 import sys
 
@@ -23,6 +25,9 @@ def main() -> None:
         return
     if command not in COMMANDS:
         sys.exit(f"s4tc: unknown command {command!r}; choose from {', '.join(COMMANDS)}")
+    # Importing and tracing make many objects that last, which collecting would visit again and again.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     importlib.import_module("s4tc_jax.cli.console")  # makes any text printable, for --help too
     try:
         importlib.import_module(f"s4tc_jax.cli.{command}").main(arguments)

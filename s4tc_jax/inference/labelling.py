@@ -33,7 +33,9 @@ from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.pyramid import upsample, upsample_axis
 from s4tc_jax.slabs import shifted
 
-TILE_PIXELS = 2**21  # in the window of a model that runs all its stages at once
+# In the window of a model that runs all its stages at once, by the axes that it spans.
+TILE_PIXELS = {1: 2**20, 2: 2**20, 3: 176**3}
+FELT = 0.3  # of the context's reach. It is a chain of short filters, and hardly a label depends on its ends.
 BLOCK_PIXELS = 2**25  # in the window of any other, where the image stays on disk
 AT_ONCE = 3  # the most windows that a process computes at a time; XLA spreads each over further cores
 Piece = tuple[int, Tile, Array, Array]  # a stage's number, a tile, and its window's raw posterior and image
@@ -127,8 +129,9 @@ class Labeller:
         context, appearance = reach.pop(stencil), max(reach.values())
         self._single_pass = stencil.single_pass and appearance < math.inf
         if self._single_pass:
-            self._halo = SEEN * (context * (len(model.stages) - 1) + appearance)
-            self._pixels = pixels or min(TILE_PIXELS, *(op.most_pixels for own in ops.values() for op in own))
+            self._halo = FELT * context * (len(model.stages) - 1) + SEEN * appearance
+            limits = (op.most_pixels for own in ops.values() for op in own)
+            self._pixels = pixels or min(TILE_PIXELS[len(geometry.spanned)], *limits)
         else:  # What lies beyond the widest filter reaches a pixel only through several, and faintly.
             self._halo = SEEN * max(op.reach for own in ops.values() for op in own if op.reach < math.inf)
             self._pixels = BLOCK_PIXELS

@@ -1,6 +1,7 @@
 """PNG, JPEG, BMP and the other 2-D formats of Pillow."""
 
 import math
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -77,4 +78,4 @@ def write_png(path: Path, values: np.ndarray, palette: tuple[RGB, ...] | None) -
     picture = PIL.Image.fromarray(values)
     if palette:
         picture.putpalette(np.array(palette, np.uint8).tobytes())
-    picture.save(path)
+    picture.save(path, compress_type=zlib.Z_RLE)  # Labels are runs, and no search finds much more.

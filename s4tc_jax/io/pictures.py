@@ -1,6 +1,7 @@
 """Pictures for people: overlays, and an example's way through the stages."""
 
 import io
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -60,7 +61,7 @@ def grey(values: np.ndarray) -> np.ndarray:
 def png(pixels: np.ndarray) -> bytes:
     """`(Y, X, 3)` as the bytes of a PNG file."""
     buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "PNG", compress_level=3)
+    Image.fromarray(pixels).save(buffer, "PNG", compress_type=zlib.Z_RLE)
     return buffer.getvalue()
 
 

@@ -13,5 +13,5 @@ def keep_freed_memory() -> None:
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        for option, value in ((TRIM_THRESHOLD, 2**30), (MMAP_THRESHOLD, 2**28), (ARENA_MAX, 1)):
+        for option, value in ((TRIM_THRESHOLD, 2**30), (MMAP_THRESHOLD, 2**30), (ARENA_MAX, 1)):
             mallopt(option, value)

@@ -27,5 +27,6 @@ def softmax(logits: Float[Array, "*space classes"]) -> Float[Array, "*space clas
     if logits.shape[-1] > FEW or not on_cpu():
         return jax.nn.softmax(logits)
     logits = barrier(logits)
-    powers = barrier(jnp.exp(logits - reduce(jnp.maximum, jnp.unstack(logits, axis=-1))[..., None]))
+    shifted = barrier((logits - reduce(jnp.maximum, jnp.unstack(logits, axis=-1))[..., None]).ravel())
+    powers = barrier(jnp.exp(shifted)).reshape(logits.shape)
     return powers / barrier(reduce(jnp.add, jnp.unstack(powers, axis=-1)))[..., None]
