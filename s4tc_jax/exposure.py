@@ -19,6 +19,7 @@ STEP = 1 / 8  # octaves to a bin of level
 LEVELS, RATIOS = STEP * np.arange(-64, 64, dtype="f4"), np.arange(-8, 1, 0.75, dtype="f4")
 SHIFTS = np.arange(-48, 49)  # in bins, around where the mean levels agree
 SNAP = 0.06  # a factor this many octaves from a power of two is taken to be that power
+ALIKE = 0.85  # the least similarity to all classes together at which no single class is tried
 Points = tuple[tuple[float, ...], tuple[float, ...]]  # levels and ratios, in octaves
 
 
@@ -83,23 +84,37 @@ class Exposure:
         mean = (levels * weights).sum() / xp.maximum(weights.sum(), 1)
         padded = xp.pad(_roots(levels - mean, ratios, weights), [(SHIFTS[-1], SHIFTS[-1]), (0, 0)])
         slid = padded[np.add.outer(SHIFTS + SHIFTS[-1], np.arange(len(LEVELS)))]
-        similarity = (slid.reshape(len(SHIFTS), -1) @ references).max(1)
+        each = slid.reshape(len(SHIFTS), -1) @ references
+        # A sharper image of the usual scene can look still more like the darker class alone.
+        similarity = xp.where(each[:, 0].max() >= max(self.usual, ALIKE), each[:, 0], each.max(1))
         best = similarity[1:-1].argmax() + 1
         before, peak, after = (similarity[best + step] for step in (-1, 0, 1))
         between = 0.5 * (after - before) / xp.maximum(2 * peak - before - after, 1e-9)  # a parabola's top
         shift = (
             mean - centre + STEP * (best.astype(xp.float32) - int(SHIFTS[-1]) + xp.clip(between, -0.5, 0.5))
         )
-        unshifted = (_roots(levels - centre, ratios, weights).reshape(1, -1) @ references).max()
+        unshifted = self.similarity(levels, ratios, weights)
         return xp.where(abs(shift - shift.round()) < SNAP, shift.round(), shift), peak, unshifted
 
     def factor(self, levels: Any, ratios: Any, weights: Any) -> Any:
         """What to divide an image by, from its `(n,)` described runs."""
-        shift, shifted, unshifted = self.match(levels, ratios, weights)
-        gained = shifted - unshifted
-        clearly = (gained > 0.5 * (1 - unshifted)) | (unshifted < 0.1 * shifted)
-        needed = gained > 0 if self.usual >= 1 else clearly & (unshifted < self.usual)
-        return 2 ** levels.__array_namespace__().where(needed, shift, 0)
+        xp, (shift, shifted, unshifted) = levels.__array_namespace__(), self.match(levels, ratios, weights)
+        if self.usual >= 1:
+            return 2 ** xp.where(shifted > unshifted, shift, 0)
+
+        def will_do(similarity: Any) -> Any:
+            clearly = (shifted - similarity > 0.5 * (1 - similarity)) | (similarity < 0.1 * shifted)
+            return ~clearly | (similarity >= self.usual)
+
+        # A power of two comes next after no change, so another bit depth gives the very same labels.
+        near = abs(shift - shift.round()) < 2 * STEP
+        rounded = near & will_do(self.similarity(levels - shift.round(), ratios, weights))
+        return 2 ** xp.where(will_do(unshifted), 0, xp.where(rounded, shift.round(), shift))
+
+    def similarity(self, levels: Any, ratios: Any, weights: Any) -> Any:
+        """Of `(n,)` described runs as they are, with the reference that is most alike."""
+        centre, references = self._histograms
+        return (_roots(levels - centre, ratios, weights).reshape(1, -1) @ references).max()
 
     def runs_of(self, image: Any, valid: np.ndarray | None = None) -> tuple[Any, np.ndarray | None]:
         """The `(RUNS, LENGTH, channels)` runs of an image `(*space, channels)`, and which are all `valid`."""

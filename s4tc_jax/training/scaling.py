@@ -79,7 +79,7 @@ def choose_intensity(stats: DatasetStats, mode: str) -> Intensity:
     if always:
         factors = np.array([exposure.factor(*own) for own in runs])
         return replace(_fixed(files, factors, channels), exposure=exposure)
-    usual = min(float(exposure.match(*own)[2]) for own in runs if own[2].any())
+    usual = min(float(exposure.similarity(*own)) for own in runs if own[2].any())
     return replace(
         Intensity() if eight_bit else plain, exposure=replace(exposure, usual=round(0.95 * usual, 3))
     )

@@ -12,6 +12,7 @@ from s4tc_jax import Config, label, train
 from s4tc_jax.data.arrays import array_dataset
 from s4tc_jax.data.dataset import Dataset, from_arrays
 from s4tc_jax.data.orientation import reoriented
+from s4tc_jax.data.sets import folder
 from s4tc_jax.data.statistics import dataset_stats
 from s4tc_jax.features import Local
 from s4tc_jax.io.coding import Coding
@@ -135,3 +136,14 @@ def test_labels_do_not_depend_on_orientation():
     for code in random.choice(CODES, 8):
         turned = label(model, reoriented(image, "RAS", code), spacing=spacing(code), orientation=code)
         np.testing.assert_array_equal(reoriented(turned, code, "RAS"), labels)
+
+
+@pytest.mark.data
+@pytest.mark.parametrize("exposure", [0.5, 2, 16, 3])
+def test_sharper_micrographs_are_not_taken_for_their_darker_class(data, exposure):
+    (dataset,) = folder.load(data / "isbi2012")
+    intensity = choose_intensity(dataset_stats(dataset), "auto")
+    for example in dataset.test:
+        image = example.input().values
+        found = factor(intensity, np.uint16(image * float(exposure)), image)
+        assert found == pytest.approx(exposure, rel=0.2 if exposure == 3 else 1e-6)
