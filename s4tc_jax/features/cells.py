@@ -94,7 +94,9 @@ class Cells(FeatureSet):
 
     def ops(self, geometry: Geometry, params: Params) -> list[FeatureOp]:
         def whitened(image: Array) -> Array:
-            centred = add_bias(_windowed(image[..., : geometry.channels], params), -params["mean"])
+            centred = add_bias(
+                _windowed(image[..., : geometry.channels], jax.lax.stop_gradient(params)), -params["mean"]
+            )
             if not (geometry.ragged and self.margin):
                 return dense(to_cells(centred, geometry, self.margin), params["axes"])
             beyond = 0 * to_cells(centred[..., :1], geometry)[..., :1]  # NaN, past the edges

@@ -129,7 +129,8 @@ class Labeller:
         context, appearance = reach.pop(stencil), max(reach.values())
         self._single_pass = stencil.single_pass and appearance < math.inf
         if self._single_pass:
-            self._halo = FELT * context * (len(model.stages) - 1) + SEEN * appearance
+            share = FELT if geometry.spanned[1:] else SEEN  # A sequence's whole halo costs next to nothing.
+            self._halo = share * context * (len(model.stages) - 1) + SEEN * appearance
             limits = (op.most_pixels for own in ops.values() for op in own)
             self._pixels = pixels or min(TILE_PIXELS[len(geometry.spanned)], *limits)
         else:  # What lies beyond the widest filter reaches a pixel only through several, and faintly.

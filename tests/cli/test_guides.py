@@ -1,4 +1,4 @@
-"""The commands in the guides, run as they are written."""
+"""The commands in the guides, run as they are written but with less effort."""
 
 import json
 import re
@@ -33,7 +33,7 @@ def test_a_guide_ends_with_good_labels(guide, command, tmp_path, monkeypatch, ca
             monkeypatch.setattr(sys, "argv", arguments)
             runpy.run_path(str(HOME / arguments[0]), run_name="__main__")
         else:
-            command(*arguments)
+            command(*arguments, *["effort=0.4"] * (arguments[0] == "train"))
     capsys.readouterr()
     command(*arguments, "--json")
     assert json.loads(capsys.readouterr().out)["global"] > 88

@@ -144,9 +144,9 @@ def test_a_loop_of_ones_own_learns_and_ignores_void():
 
     @jax.jit
     def step(model, image, mask):
-        return jax.tree.map(lambda own, slope: own - 0.1 * slope, model, jax.grad(loss)(model, image, mask))
+        return jax.tree.map(lambda own, slope: own - 0.03 * slope, model, jax.grad(loss)(model, image, mask))
 
-    for i in range(60):
+    for i in range(200):
         model = step(model, IMAGES[i % 3], MASKS[i % 3])
     assert (label(model, IMAGES[3]) == MASKS[3]).mean() > 0.9
 

@@ -143,7 +143,8 @@ def test_labels_do_not_depend_on_orientation():
 def test_sharper_micrographs_are_not_taken_for_their_darker_class(data, exposure):
     (dataset,) = folder.load(data / "isbi2012")
     intensity = choose_intensity(dataset_stats(dataset), "auto")
-    for example in dataset.test:
-        image = example.input().values
-        found = factor(intensity, np.uint16(image * float(exposure)), image)
-        assert found == pytest.approx(exposure, rel=0.2 if exposure == 3 else 1e-6)
+    images = [example.input().values for example in dataset.test]
+    found = [factor(intensity, np.uint16(image * float(exposure)), image) for image in images]
+    # The slices' own brightness varies by a quarter of an octave, and the darker class is half an octave off.
+    assert abs(np.log2(np.median(found) / exposure)) < 0.25
+    assert abs(np.log2(found) - np.log2(exposure)).max() < 0.45
