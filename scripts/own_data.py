@@ -72,8 +72,10 @@ def plot(figures: Figures, path: Path) -> None:
     for panel, (name, own) in zip(panels, figures.items(), strict=False):
         for family in ("s4tc", "U-Net", "scikit-image"):
             points = sorted((seconds, dice) for m, (dice, seconds) in own.items() if m.startswith(family))
-            panel.plot(*np.reshape(points, (-1, 2)).T, "o-", label=family)
-        panel.set(title=name, xscale="log")
+            panel.plot(*np.reshape(points, (-1, 2)).T, "o-", label=family if points else None)
+        best, worst = (pick(dice for dice, _ in own.values()) for pick in (max, min))
+        panel.set(title=name, ylim=(worst - 5, min(100.5, best + 5)))
+    panels[0].set_xlim(left=0)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     figure.supxlabel("CPU seconds")
     figure.supylabel("Dice")
