@@ -1,4 +1,4 @@
-"""The default device beside the CPU, PyTorch and its own memory, on generated images of MSRC's size.
+"""The default device beside the CPU, PyTorch and its own memory, on generated images.
 
 It needs `torch`, and neither Hydra nor wandb.
 """
@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import torch
 from measuring import hardware, header, row, timed
+from unet import UNet
 
 from s4tc_jax import Segmenter, predict, taylor_jet
 from s4tc_jax.experiments.bayes.simulation import regions
@@ -60,16 +61,19 @@ def jets(batch: int, random: np.random.Generator) -> None:
 
 
 def predictions(batch: int, random: np.random.Generator) -> None:
-    masks, colours = (
-        [regions(random, SPACE, CLASSES, 24) for _ in range(6)],
-        random.integers(215, size=(CLASSES, 3)),
-    )
-    images = [np.uint8(colours[mask] + random.integers(40, size=(*SPACE, 3))) for mask in masks]
-    model = Segmenter(samples=500).fit(images, masks).model_
+    """On grey 512² images, whose regions are so small that the model keeps its finest grid."""
+    masks = [regions(random, (512, 512), 3, 4) for _ in range(6)]
+    images = [np.uint8(40 * mask + random.integers(20, 140, mask.shape))[..., None] for mask in masks]
+    training = timed(partial(Segmenter(effort=0.05).fit, images, masks), 1)
+    row("a twentieth of a training, in seconds with and without compiling", training.first, training.median)
+    model, stack = training.result.model_, np.resize(images, (batch, 512, 512, 1))
     expected = np.asarray(predict(*jax.device_put((model, images[0]), jax.devices("cpu")[0])))
-    stack = jax.device_put(np.resize(images, (batch, *SPACE, 3)))
-    ours = timed(partial(jax.jit(jax.vmap(predict, (None, 0))), model, stack))
+    ours = timed(partial(jax.jit(jax.vmap(predict, (None, 0))), model, jax.device_put(stack)), 15)
     show("`predict`, default model", batch, ours.median, np.asarray(ours.result[0]), expected)
+    net = UNet(2, 1, 3).eval().to(TORCH_DEVICE, memory_format=torch.channels_last)
+    planes = torch.tensor(stack, dtype=torch.float32, device=TORCH_DEVICE).movedim(-1, 1)
+    with torch.inference_mode():
+        show("unet.py's U-Net", batch, timed(lambda: net(planes).softmax(1)[0, 0, 0, 0].item(), 15).median)
 
 
 if __name__ == "__main__":
