@@ -25,6 +25,11 @@ class Scene(NamedTuple):
         return self.image.shape[:-1]
 
     @property
+    def has_paint(self) -> bool:
+        """Whether any pixel is painted."""
+        return self.paint is not None and bool(self.paint.any())
+
+    @property
     def millimetres(self) -> tuple[float, ...] | None:
         """A pixel's sides, if the layer's scale has a unit."""
         units: list[Any] = [in_millimetres(str(unit)) for unit in self.placement["units"]]
@@ -77,7 +82,7 @@ def _strokes(paint: Labels, image: Image, space: tuple[int, ...], channel_axis: 
 
 def painted(scenes: list[Scene]) -> list[Scene]:
     """The scenes that have any paint, once it is known that two classes do."""
-    scenes = [own for own in scenes if own.paint is not None and own.paint.any()]
+    scenes = [own for own in scenes if own.has_paint]
     classes = {value for own in scenes for value in np.unique(own.paint[own.paint != 0]).tolist()}  # type: ignore[index]
     if not classes:
         raise InputError("Nothing is painted yet. Paint a few strokes of each class.")

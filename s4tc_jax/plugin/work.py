@@ -68,7 +68,7 @@ def save(segmenter: Segmenter, scenes: list[Scene], path: Path, again: bool = Fa
     """
     if not again and any((path / own).exists() for own in ("model.safetensors", "images", "labels")):
         raise InputError(f"{path} already holds a model, images or labels. Choose an empty folder.")
-    scenes = [own for own in scenes if own.paint is not None and own.paint.any()]
+    scenes = [own for own in scenes if own.has_paint]
     names = [f"{i}-" + re.sub(r"\W+", "-", own.name)[:80] + ".ome.tif" for i, own in enumerate(scenes, 1)]
     files = [path / kind / name for name in names for kind in ("images", "labels")]
     with claim(path) as folder:

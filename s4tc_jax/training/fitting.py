@@ -93,6 +93,7 @@ def _cross_validated(
     """Weights without each fold (−1 is none), the penalty that did best on one, and held-out logits."""
     labels, classes = rows.labels, len(shares)
     fitting_key, *fold_keys = keys.split(key, 3 + int(rows.folds.max()))
+    sample = shared and digest(jax.device_get([jax.random.key_data(fitting_key), table.features, labels]))
 
     def without(trials: list[tuple[int, float]]) -> list[Params]:
         pairs = [(balanced(fold_keys[fold + 1], labels, rows.folds != fold), own) for fold, own in trials]
@@ -101,8 +102,9 @@ def _cross_validated(
         )
         if shared is None:
             return fit()
-        inputs = [jax.random.key_data(fitting_key), table.features, labels, *(own for own, _ in pairs)]
-        name = digest(jax.device_get(inputs), repr((classifier, config.optimizer, classes, trials)))
+        name = digest(
+            [own for own, _ in pairs], repr((sample, classifier, config.optimizer, classes, trials))
+        )
         flat = remembered(shared, name, lambda: _flattened(jax.device_get(fit())))
         return jax.device_put([_member(flat, i) for i in range(len(trials))])
 

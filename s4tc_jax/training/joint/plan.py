@@ -130,10 +130,12 @@ def _jitter(problem: Problem) -> float:
     """Jitter follows the whole image's spread, which in CT is the air's, and would drown the organs'."""
     stats, intensity = problem.stats, problem.intensity
     usual = 1 if stats.channels == 1 else 0.5
+    if intensity.mode != "fixed":
+        return usual
     background = stats.counts.sum(0).argmax()
     runs = [file.runs[(file.run_labels >= 0) & (file.run_labels != background)] for file in stats.files]
     objects = np.concatenate(runs)[..., : stats.channels]
-    if intensity.mode != "fixed" or len(objects) < FEWEST_RUNS:
+    if len(objects) < FEWEST_RUNS:
         return usual
     return round(usual * min(1, 3 * float((objects.std((0, 1), float) / intensity.deviation).max())), 2)
 
