@@ -24,6 +24,8 @@ from s4tc_jax.scalespace.projection import Features
 from s4tc_jax.scalespace.pyramid import FeatureMap, Params, apply_ops, upsample
 
 FLOOR = 1e-4  # added to a given probability, so that context can overrule even a sure one
+Appearance = list[list[FeatureMap]]  # the maps of each feature set
+Stored = Sequence[list[FeatureMap]]  # those of each slow one
 
 
 @dataclass(frozen=True)
@@ -113,21 +115,26 @@ def stage(
     return State(FeatureMap(posterior, geometry.grid), messages)
 
 
-def appearance_of(model: Model, image: FeatureMap, position: Any = None) -> list[list[FeatureMap]]:
-    """Each feature set's maps of a normalised, padded image, on the finest level that any feature reads."""
-    geometry, parts = (
-        model.architecture.geometry,
-        zip(model.architecture.features, model.features, strict=True),
-    )
-    return [apply_ops(part.ops(geometry, params), image, geometry, position) for part, params in parts]
+def appearance_of(model: Model, image: FeatureMap, position: Any = None, stored: Stored = ()) -> Appearance:
+    """Each feature set's maps of a normalised, padded image, on the finest level that any feature reads.
+
+    `stored` has those of the slow feature sets, in order, if they are at hand.
+    """
+    geometry, ready = model.architecture.geometry, iter(stored)
+    return [
+        next(ready)
+        if stored and part.cached
+        else apply_ops(part.ops(geometry, params), image, geometry, position)
+        for part, params in zip(model.architecture.features, model.features, strict=True)
+    ]
 
 
 def stage_states(
-    model: Model, image: FeatureMap, position: Any = None, appearance: Any = None
+    model: Model, image: FeatureMap, appearance: Appearance, position: Any = None
 ) -> list[State]:
-    """What each stage makes of an image, from its `appearance_of` if that is at hand."""
+    """What each stage makes of an image, from its `appearance_of`."""
     architecture, geometry = model.architecture, model.architecture.geometry
-    maps = dict(zip(architecture.features, appearance or appearance_of(model, image, position), strict=True))
+    maps = dict(zip(architecture.features, appearance, strict=True))
     first, later = ([own for part in architecture.features_at(i) for own in maps[part]] for i in (0, 1))
 
     def refine(last: State, weights: Stage) -> tuple[State, State]:
@@ -147,9 +154,12 @@ def stage_states(
     return states
 
 
-def run_stages(model: Model, image: Float[Array, "*space channels"], position: Any = None) -> list[Array]:
+def run_stages(
+    model: Model, image: Float[Array, "*space channels"], position: Any = None, stored: Stored = ()
+) -> list[Array]:
     """Each stage's raw posterior `(*cells, classes)`, for a normalised, padded `(*space, channels)`."""
-    return [state.posterior.values for state in stage_states(model, FeatureMap(image, 1), position)]
+    appearance = appearance_of(model, source := FeatureMap(image, 1), position, stored)
+    return [state.posterior.values for state in stage_states(model, source, appearance, position)]
 
 
 def _stacked(*arrays: Array) -> Array:
@@ -160,6 +170,11 @@ def _stacked(*arrays: Array) -> Array:
     return jnp.stack([jnp.pad(array, [(0, longest - len(array)), *rest]) for array in arrays])
 
 
+def given_logits(geometry: Geometry, image: Float[Array, "*space channels"]) -> Float[Array, "*space given"]:
+    """The logarithm of the posterior that follows an image's own channels."""
+    return jnp.log(barrier(image[..., geometry.channels :]) + FLOOR)
+
+
 def calibrated(geometry: Geometry, weights: Stage, posterior: Array, image: Array) -> FeatureMap:
     """A stage's output, from its raw posterior `(*cells, classes)`.
 
@@ -167,9 +182,9 @@ def calibrated(geometry: Geometry, weights: Stage, posterior: Array, image: Arra
     """
     logits = jnp.log(jnp.maximum(posterior.astype(jnp.float32), 1e-20))
     posterior = softmax(add_bias(weights.sharpness * logits, weights.shift))
-    if geometry.given != geometry.classes:
+    if not geometry.refines:
         return FeatureMap(posterior, geometry.grid)
-    evidence = jnp.exp(weights.trust * jnp.log(barrier(image[..., geometry.channels :]) + FLOOR))
+    evidence = jnp.exp(weights.trust * given_logits(geometry, image))
     product = barrier(upsample(posterior, geometry, geometry.grid, 1) * evidence)
     return FeatureMap(product / product.sum(-1, keepdims=True), 1)
 

@@ -45,14 +45,15 @@ class WandbTracker(Tracker):
 
     def log_overlays(self, overlays: Mapping[str, Sequence[Any]], classes: Sequence[str]) -> None:
         names, images = dict(enumerate(["void", *classes])), []
+        size = np.max([(0, 0), *(picture.shape[:2] for picture, *_ in overlays.values())], 0)
         for name, (picture, *labels) in overlays.items():
             # A sequence's picture is a band, so its labels are repeated down it.
             planes = [np.broadcast_to(own, picture.shape[:2]).astype(int) + 1 for own in labels]
             masks = {
-                title: {"mask_data": plane, "class_labels": names}
+                title: {"mask_data": _padded(plane, size), "class_labels": names}
                 for title, plane in zip(("truth", "prediction"), planes, strict=True)
             }
-            images.append(self._wandb.Image(picture, caption=name, masks=masks))
+            images.append(self._wandb.Image(_padded(picture, size), caption=name, masks=masks))
         if images:
             self._run.log({"overlays": images})
 
@@ -88,6 +89,11 @@ class WandbTracker(Tracker):
         paths = {name: self._out / "pictures" / f"{name}.png" for name in metrics["images"]}
         if pictures := [self._wandb.Image(str(p), caption=name) for name, p in paths.items() if p.exists()]:
             yield "pictures", pictures
+
+
+def _padded(picture: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """wandb distorts the pictures of a list if their sizes differ."""
+    return np.pad(picture, [(0, extra) for extra in size - picture.shape[:2]] + [(0, 0)] * (picture.ndim - 2))
 
 
 def _named(figures: Mapping[str, float]) -> dict[str, float]:

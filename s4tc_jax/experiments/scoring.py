@@ -69,7 +69,7 @@ def _scored(labeller: Labeller, name: str, source: Input, truth: np.ndarray, cla
         reliability += overconfidence(
             truth[rows], found.labels[rows], found.measures["confidence"][rows].astype("f4")
         )
-        if source.given is not None and geometry.given == geometry.classes:
+        if source.given is not None and geometry.refines:
             given += confusion(truth[rows], source.given[rows].argmax(-1), classes)
     if not counts.any():
         return Scored(counts, given, reliability, {}, {})

@@ -73,7 +73,7 @@ class FeatureExtractor:
         arrays = jax.device_get(jax.tree.leaves([params, source, position]))
         return self.cache.recall((part, geometry, digest(arrays)), compute)
 
-    def slow_maps(self, part: FeatureSet, source: FeatureMap, position: Array) -> list[FeatureMap]:
+    def slow_maps(self, part: FeatureSet, source: FeatureMap, position: Any) -> list[FeatureMap]:
         """A slow feature set's maps at half precision, through the cache if there is one."""
         arguments = (part, self.architecture.geometry, self.params[part], source, position, None, np.float16)
         if not isinstance(self.cache, Path):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from s4tc_jax.cascade import Stage, State, stage
+from s4tc_jax.cascade import Stage, stage
 from s4tc_jax.inference.extractor import FeatureExtractor, extract, halos
 from s4tc_jax.inference.preprocessing import Frame, Preprocessed
 from s4tc_jax.inference.store import ArrayStore, on_device
@@ -135,10 +135,8 @@ def rows_at(
     return rows
 
 
-def _stored(geometry: Geometry, image: ImageState, pieces: Iterator[State], store: ArrayStore) -> State:
-    """Joins the states of an image's tiles. An image of several is kept at half precision."""
-    if not image.tiles[1:]:
-        return jax.tree.map(store.put, next(pieces))
+def stitched(geometry: Geometry, image: ImageState, pieces: Iterator[Any], store: ArrayStore) -> Any:
+    """Joins the maps of an image's tiles, be they a list or a state, in NumPy's arrays of half precision."""
     slots: dict[int, Any] = {}
     for tile in image.tiles:
         state = jax.device_get(next(pieces))
@@ -172,6 +170,8 @@ def advance(
     pieces = in_batches(partial(_stage, architecture), calls)
     for image in images:
         kept = {part: own for part, own in image.appearance.items() if part in architecture.features_at(1)}
-        yield image._replace(
-            appearance=kept, state=_stored(geometry, image, pieces, store), stages=number + 1
-        )
+        if image.tiles[1:]:
+            state = stitched(geometry, image, pieces, store)
+        else:
+            state = jax.tree.map(store.put, next(pieces))
+        yield image._replace(appearance=kept, state=state, stages=number + 1)

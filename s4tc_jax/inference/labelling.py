@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from s4tc_jax.cascade import Model, Stage, calibrated, given_posterior, run_stages
+from s4tc_jax.cascade import Model, Stage, Stored, calibrated, given_posterior, run_stages
 from s4tc_jax.data.arrays import array_input, given_array
 from s4tc_jax.data.dataset import Input
 from s4tc_jax.data.orientation import reoriented
@@ -30,7 +30,7 @@ from s4tc_jax.io.lazy import Lazy, unread
 from s4tc_jax.io.masks import encode
 from s4tc_jax.io.model_file import coding_of
 from s4tc_jax.scalespace.geometry import Geometry
-from s4tc_jax.scalespace.pyramid import upsample, upsample_axis
+from s4tc_jax.scalespace.pyramid import FeatureMap, upsample, upsample_axis
 from s4tc_jax.slabs import shifted
 
 # In the window of a model that runs all its stages at once, by the axes that it spans.
@@ -107,8 +107,8 @@ def _summary(
 
 
 @jax.jit(static_argnums=2)
-def _last_stages(model: Model, image: Array, count: int) -> list[Array]:
-    return run_stages(model, image)[-count:]
+def _last_stages(model: Model, image: Array, count: int, stored: Stored) -> list[Array]:
+    return run_stages(model, image, None, stored)[-count:]
 
 
 class Labeller:
@@ -170,7 +170,15 @@ class Labeller:
             values, filled = np.full((*shape, values.shape[-1]), np.nan, np.float32), values
             values[everything] = filled
         image = jax.device_put(values)
-        for number, raw in enumerate(_last_stages(self._running, image, count), -count):
+        architecture = self.model.architecture
+        stored = [
+            self._extractor.slow_maps(
+                part, FeatureMap(image, 1), source.frame.position(architecture.geometry)
+            )
+            for part in architecture.features
+            if part.cached
+        ]
+        for number, raw in enumerate(_last_stages(self._running, image, count, stored), -count):
             yield number, Tile(everything, everything), raw, image
 
     def label_block(self, into: Labelling, source: Preprocessed, block: Block, posterior: Any = None) -> None:

@@ -47,6 +47,11 @@ class Geometry:
         return tuple(axis for axis, length in enumerate(self.aspect) if length < APART)
 
     @property
+    def refines(self) -> bool:
+        """Whether a posterior over the model's own classes is given."""
+        return self.given == self.classes
+
+    @property
     def coarsest(self) -> int:
         """The level that is kept whole when an image goes in pieces."""
         return self.top or max(self.grid, 4 if self.ndim == 3 else 16)

@@ -129,7 +129,7 @@ def rows_of(files: TrainingSet, images: Sequence[ImageState], folds: np.ndarray,
     scored = files.out_of_fold[sample.files] | (number == 0 or not files.out_of_fold.any())
     scored &= sample.files % (1 + config.copies) == 0
     damping: Any = 0 if number < 2 else 1 - 1 / number if config.damping == "mean" else config.damping
-    refines, channels = geometry.given == geometry.classes, geometry.channels
+    refines, channels = geometry.refines, geometry.channels
     return Rows(
         sample.labels,
         folds[sample.files] if files.groups[-1] else (sample.pixels // PATCH).sum(1) % config.folds,

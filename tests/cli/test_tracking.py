@@ -63,6 +63,18 @@ def test_steps_that_start_again_and_a_sequences_overlay_are_kept(tmp_path):
     assert sorted(masks) == [[[0, 1, 2, 2]] * 2, [[2, 2, 1, 0]] * 2]
 
 
+def test_overlays_of_mixed_sizes_are_padded_with_void(tmp_path):
+    overlays = {
+        str(own): (np.zeros((*own, 3), np.uint8), *np.zeros((2, *own), int)) for own in [(1, 2), (2, 1)]
+    }
+    with tracked({"wandb": {"mode": "offline"}}, tmp_path, {}) as tracker:
+        tracker.log_overlays(overlays, ["only"])
+    masks = {
+        str(np.asarray(Image.open(path)).tolist()) for path in tmp_path.glob("wandb/offline*/**/*.mask.png")
+    }
+    assert masks == {"[[1, 1], [0, 0]]", "[[1, 0], [1, 0]]"}
+
+
 def test_a_sweeps_runs_share_a_group_and_are_named_by_their_overrides(command, tmp_path):
     command(
         "train", "-m", *TINY, "stages=2", "context.order=0", "context.scales=3", "seed=0,1", f"out={tmp_path}"

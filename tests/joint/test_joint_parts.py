@@ -17,7 +17,15 @@ from s4tc_jax.scalespace.cells import to_cells, to_pixels
 from s4tc_jax.scalespace.geometry import APART, Geometry
 from s4tc_jax.scalespace.jet import terms
 from s4tc_jax.scalespace.taps import octave_down, octave_up, short_jet
-from s4tc_jax.training.joint.augmentation import Crop, Jitter, Mirror, augmented, draw_matrices, mirrors_of
+from s4tc_jax.training.joint.augmentation import (
+    Crop,
+    Jitter,
+    Mirror,
+    Window,
+    augmented,
+    draw_matrices,
+    mirrors_of,
+)
 from s4tc_jax.training.joint.muon import TUNED, optimizer_for
 from s4tc_jax.training.joint.step import class_sums, loss_of
 
@@ -89,15 +97,11 @@ def test_messages_reach_as_far_as_they_say_and_no_further(order):
 def test_a_crop_is_scipys_affine_transform_and_void_outside_the_file():
     image, labels = noise(21, 21, 1), RANDOM.integers(3, size=(21, 21), dtype="i2")
     matrix, centre = np.float32([[0.83, 0.41], [-0.37, 1.13]]), np.float32([3, 9])
-    crop = Crop(
-        image,
-        labels,
-        np.float32([20, 18]),
-        centre,
-        matrix,
-        Jitter(0.0, np.float32([2]), np.float32([1]), np.zeros(2, "f4")),
+    jitter = Jitter(np.float32(0), np.float32([2]), np.float32([1]), np.zeros(2, "f4"))
+    crop = Crop(Window(image, np.float32([20, 18]), centre, matrix), labels, [], jitter)
+    (ours,), (truth,), _ = jax.jit(augmented, static_argnums=(1, 2))(
+        jax.tree.map(lambda own: own[None], crop), Geometry((1, 1), 1, 3), (12, 16)
     )
-    ours, truth = jax.jit(augmented, static_argnums=(1, 2))(crop, Geometry((1, 1), 1, 3), (12, 16))
     warp = partial(
         ndimage.affine_transform, matrix=matrix, offset=centre - matrix @ [6, 8], output_shape=(12, 16)
     )
@@ -124,6 +128,15 @@ def test_the_loss_is_cross_entropy_and_dice_of_the_labelled_pixels():
     assert float(jax.jit(lambda *a: loss_of(class_sums(*a)))(logits, labels)) == pytest.approx(
         expected, rel=1e-4
     )
+
+
+def test_the_gradient_of_the_loss_is_that_of_autodiff():
+    logits, labels = 3 * noise(200, 4), RANDOM.integers(-1, 4, 200, dtype="i2")
+    ours, plain = (
+        jax.jit(jax.grad(lambda own, sums=sums: loss_of(sums(own, labels))))(logits)
+        for sums in (class_sums, class_sums.fun)
+    )
+    np.testing.assert_allclose(ours, plain, atol=1e-6)
 
 
 @pytest.mark.parametrize("platform", ["cpu", "gpu"])

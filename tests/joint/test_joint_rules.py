@@ -1,5 +1,8 @@
 """What joint training decides from the data. Nothing here trains."""
 
+from dataclasses import dataclass
+from operator import itemgetter
+
 import jax
 import numpy as np
 import optax
@@ -9,11 +12,15 @@ from s4tc_jax import Config
 from s4tc_jax.context import Jet
 from s4tc_jax.data.arrays import array_dataset
 from s4tc_jax.errors import InputError
+from s4tc_jax.inference.extractor import FeatureExtractor
 from s4tc_jax.inference.store import ArrayStore
+from s4tc_jax.parts import FeatureSet
 from s4tc_jax.scalespace.geometry import Geometry
+from s4tc_jax.scalespace.pyramid import FeatureOp, downsample
 from s4tc_jax.training import joint
 from s4tc_jax.training.joint.augmentation import augmented, mirrors_of
-from s4tc_jax.training.joint.crops import File, Pool, on_grid
+from s4tc_jax.training.joint.crops import Pool
+from s4tc_jax.training.joint.files import File, on_grid
 from s4tc_jax.training.joint.options import joint_options
 from s4tc_jax.training.joint.plan import chords, plan_for
 from s4tc_jax.training.joint.scribbles import fenced_background, fill_background
@@ -36,6 +43,16 @@ def checkered(space, square, files=2, **options):
     config = Config(intensity="8-bit", **options)
     dataset = array_dataset([np.uint8(255 * mask)] * files, [mask] * files, None, None, config.spacing)
     return problem_of(dataset, config), config
+
+
+def cropped(problem, plan, pixels=None):
+    """The files, and eight batches of their patches."""
+    architecture, geometry = plan.architecture, plan.architecture.geometry
+    stored = {part: {} for part in architecture.features if part.cached}
+    extractor = FeatureExtractor(architecture, stored, pixels=pixels, widest=1)
+    files = [on_grid(RANDOM, extractor, own, ArrayStore(0)) for own in problem.examples]
+    crops = Pool.of(RANDOM, files, 2, 1).draw(RANDOM, plan, 8, np.ones(2), mirrors_of(geometry))
+    return files, jax.device_get(jax.jit(jax.vmap(lambda own: augmented(own, geometry, plan.crop)))(crops))
 
 
 def planned(*data, **options):
@@ -121,16 +138,78 @@ def test_crops_keep_images_and_labels_together(space, square, options):
     problem, config = checkered(space, square, **options)
     plan = plan_for(problem, joint_options(config)[0])._replace(jitter=0)
     geometry = plan.architecture.geometry
-    files = [on_grid(RANDOM, plan.architecture, own, ArrayStore(0)) for own in problem.examples]
-    crops = Pool.of(RANDOM, files, 2, 1).draw(RANDOM, plan, 8, np.ones(2), mirrors_of(geometry))
-    images, labels = map(
-        np.asarray, jax.jit(jax.vmap(jax.vmap(lambda own: augmented(own, geometry, plan.crop))))(crops)
-    )
+    files, (images, labels, _) = cropped(problem, plan)
     assert (labels >= 0).any(tuple(range(2, labels.ndim))).all()
     assert ((images[..., 0] > 0.5) == labels)[labels >= 0].mean() > (0.97 if square > 1 else 0.7)
     tiles = tiles_of(RANDOM, files, geometry)
-    assert sum((own >= 0).sum() for _, own in tiles) == 2 * np.prod(files[0].space)
-    assert all(((image[..., 0] > 0.5) == own)[own >= 0].mean() > 0.97 for image, own in tiles)
+    assert sum((own >= 0).sum() for _, own, _ in tiles) == 2 * np.prod(files[0].space)
+    assert all(((image[..., 0] > 0.5) == own)[own >= 0].mean() > 0.97 for image, own, _ in tiles)
+
+
+@dataclass(frozen=True)
+class Averages(FeatureSet):
+    """The image on two coarse levels, as if that were slow to find."""
+
+    cached = True
+
+    def ops(self, geometry, params):
+        return [FeatureOp(lambda values: values, level, level, 0) for level in (2, 8)]
+
+
+@pytest.mark.parametrize(("space", "pixels"), [((150, 203), None), ((203, 150), 96**2), ((500,), None)])
+def test_stored_maps_stay_aligned_with_the_image(space, pixels):
+    """A ramp's averages and interpolations are exact, so a shift of part of a pixel would show."""
+    ramp = np.float32(sum(own / 256 for own in np.indices(space)))
+    mask = np.indices(space).sum(0) // 9 % 2
+    config = Config(features=[Averages()], intensity="fixed")
+    problem = problem_of(array_dataset([ramp] * 2, [mask] * 2, None, None, None), config)
+    plan = plan_for(problem, joint_options(config)[0])._replace(jitter=0)
+    geometry = plan.architecture.geometry
+    files, crops = cropped(problem, plan, pixels)
+    pixel = float(np.ptp(files[0].image()[:2], 0).mean())
+    batches = [jax.tree.map(itemgetter(own), crops) for own in np.ndindex(crops.labels.shape[:2])]
+    for image, labels, (maps,) in batches + tiles_of(RANDOM, files, geometry):
+        for own in maps:
+            inside = downsample(np.float32(labels >= 0)[..., None], geometry, 1, own.level) == 1
+            errors = abs(own.values - downsample(image, geometry, 1, own.level))[inside]
+            assert np.median(errors) < 0.2 * pixel
+
+
+def blurry(files, shift=0, thin=True, **options):
+    """Bars whose given posterior has slipped a pixel, and that in `shift` rows is simply wrong."""
+    mask = np.int16(np.indices((208, 208))[1] % 104 < (4 if thin else 52))
+    given = np.eye(2, dtype="f4")[np.roll(mask, 1, 1)]
+    given[:shift] = given[:shift, :, ::-1]
+    config = Config(intensity="8-bit", **options)
+    posteriors = None if options["preset"] == "pretrained" else [given] * files
+    dataset = array_dataset([np.uint8(255 * mask)] * files, [mask] * files, posteriors, None, None)
+    return problem_of(dataset, config), config
+
+
+@pytest.mark.parametrize(
+    ("options", "jointly"),
+    [
+        ({"preset": "refine", "effort": 2}, True),
+        (
+            {
+                "preset": "pretrained",
+                "features": {"dinov2": {"patch": 8}, "local": {"scales": 3, "components": 3}},
+            },
+            True,
+        ),
+        ({"preset": "refine", "shift": 20}, False),
+        ({"preset": "refine", "stages": 3}, False),
+        ({"preset": "refine", "training": "stagewise"}, False),
+        ({"preset": "pretrained", "thin": False}, False),
+        ({"preset": "pretrained", "files": 20}, False),
+    ],
+)
+def test_a_preset_trains_jointly_where_there_are_edges_to_learn(options, jointly):
+    problem, config = blurry(**{"files": 100} | options)
+    assert (method_for(problem, config) is joint) == jointly
+    if jointly:
+        settled, unused = joint_options(Config.from_settings(config.settings()))
+        assert not unused and settled.features[1:] == config.features[:1] and settled.effort == config.effort
 
 
 def test_held_out_files_leave_most_of_every_class_to_train_on():
@@ -145,13 +224,14 @@ def test_held_out_files_leave_most_of_every_class_to_train_on():
 def test_a_slight_cost_bars_a_mirror_only_in_oriented_data():
     assert symmetries(np.array([1.1, 1.2, 1.0])).all()
     assert symmetries(np.array([2.0, 1.2, 1.0])).tolist() == [False, False, True]
+    assert symmetries(np.array([1.04, 1.01]), informed=True).tolist() == [False, True]
 
 
 def scribbled(centre):
     """A dab of class 1 within a ring of class 0."""
     distances = np.hypot(*(np.indices((96, 96)) - np.reshape(centre, (2, 1, 1))))
     labels = np.int16(np.select([distances < 3, abs(distances - 12) < 0.6], [1, 0], -1))
-    return File(lambda: None, lambda: labels, labels.shape), distances
+    return File(lambda: None, lambda: labels, labels.shape, [], labels.shape, (0, 0)), distances
 
 
 def test_only_what_lies_beyond_a_fence_of_background_is_filled():

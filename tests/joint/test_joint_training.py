@@ -1,5 +1,6 @@
 """Joint training from end to end, on problems that a small model solves in moments."""
 
+from dataclasses import replace
 from unittest import mock
 
 import jax
@@ -12,6 +13,8 @@ from s4tc_jax.context import Messages
 from s4tc_jax.data.arrays import array_dataset
 from s4tc_jax.inference.labelling import Labeller, model_input
 from s4tc_jax.inference.shapes import Shapes
+from s4tc_jax.training.joint.augmentation import Patch
+from s4tc_jax.training.joint.validation import review
 from s4tc_jax.training.monitor import Monitor
 from s4tc_jax.training.problem import Workspace
 from s4tc_jax.training.train import fit_dataset
@@ -118,6 +121,46 @@ def test_one_image_of_thick_slices_and_many_channels_trains_with_any_optimizer()
     labels = label(model, image)
     assert (labels == mask).mean() > 0.97
     np.testing.assert_array_equal(label(model, changed)[:2], labels[:2])
+
+
+def test_a_refiner_moves_edges_to_the_images_and_keeps_what_only_the_given_model_knows():
+    def example():
+        edges = np.sort(random.choice(np.arange(16, 256, 16), 8, replace=False)) + random.integers(-3, 4, 8)
+        runs, classes = np.searchsorted(edges, np.arange(256)), random.integers(1, 3, 9).cumsum() % 3
+        slipped = np.searchsorted(edges + random.integers(-3, 4, 8), np.arange(256))
+        return np.float32(runs % 2), classes[runs], np.float32(0.05 + 0.85 * np.eye(3)[classes[slipped]])
+
+    random = np.random.default_rng(0)
+    images, masks, given = zip(*(example() for _ in range(30)), strict=True)
+    config = Config(features={"given": {}}, stages=2, context=Messages(scales=3, width=16), effort=0.3)
+    model, info = train(KEY, images[:20], masks[:20], replace(config, training="joint"), given=given[:20])
+    after = np.mean([label(model, images[i], given[i]) != masks[i] for i in range(20, 30)])
+    assert after < 0.3 * np.mean(np.argmax(given[20:], -1) != masks[20:])
+    assert info.given_confusion.trace() < info.confusions[-1].trace()
+
+
+def test_a_refiner_that_would_do_harm_leaves_the_given_labels_alone():
+    random = np.random.default_rng(0)
+    mask = random.integers(2, size=500)
+    image, given = random.random((500, 1), np.float32), np.float32(0.3 + 0.4 * np.eye(2)[mask])
+    config = Config(features={"given": {}}, training="joint", stages=1)
+    model = init(KEY, [image], [mask], config, given=[given])
+    (stage,) = model.stages
+    biased = stage._replace(params=stage.params | {"head_bias": np.float32([9, 0, 9, 0])})
+    found = review(replace(model, stages=(biased,)), [Patch(np.hstack([image, given]), np.int16(mask), [])])
+    np.testing.assert_array_equal(found.confusions[0], found.given)
+    assert found.given.trace() == 500 and found.sharpness[0] * 9 < found.trust[0] * np.log(0.7 / 0.3)
+
+
+def test_pretrained_features_are_stored_for_training_and_the_model_file_is_enough(network, tmp_path):
+    masks = [np.roll(np.indices((40, 56))[1] // 28, 11 * i, -1) for i in range(4)]
+    images = [np.uint8(40 + 160 * mask) for mask in masks]
+    features = {"dinov2": {"weights": str(network)}}
+    model, _ = train(KEY, images, masks, Config(features=features, training="joint", stages=1, effort=0.3))
+    save(model, tmp_path / "model")
+    posterior = np.asarray(predict(model := load(tmp_path / "model"), images[1]))
+    assert (posterior.argmax(-1) == masks[1]).mean() > 0.97
+    np.testing.assert_allclose(Labeller(model).posterior(model_input(model, images[1])), posterior, atol=5e-3)
 
 
 def test_an_untrained_volume_model_has_a_gradient_for_every_weight():

@@ -1,16 +1,19 @@
 """Random warps and changes of intensity: drawn on the host, and applied inside the training step."""
 
 import itertools
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array
 
-from s4tc_jax.scalespace.backend import barrier
+from s4tc_jax.cascade import Stored
+from s4tc_jax.scalespace.backend import barrier, mapped
 from s4tc_jax.scalespace.geometry import Geometry
+from s4tc_jax.scalespace.linear import add_bias
+from s4tc_jax.scalespace.pyramid import FeatureMap, ratios
 
 WARPED = 0.7  # the share of crops; the others keep their pixels sharp
 TURN, ZOOM, SHEAR = np.radians(30), 0.25, 0.15  # the most, in a plane; volumes get half
@@ -80,57 +83,97 @@ class Jitter(NamedTuple):
         return cls(*map(np.float32, (bend, gain, (1 - gain) * mean + OFFSET * deviation * offset, ramp)))
 
 
-class Crop(NamedTuple):
-    """A window of a file, and how a crop is to be made of it."""
+class Window(NamedTuple):
+    """A part of a file's map, and where a crop lies in it."""
 
-    image: Any  # (*window, channels), of which the first `size` pixels along each axis are filled
-    labels: Any  # (*window,)
+    values: Any  # (*window, channels), of which the first `size` cells along each axis are filled
     size: Any  # (ndim,)
     centre: Any  # (ndim,)
-    matrix: Any  # (ndim, ndim)
+    matrix: Any  # (ndim, ndim), from the crop's offsets to the window's
+
+
+class Crop(NamedTuple):
+    """The windows of a file that a crop is to be made of."""
+
+    image: Window
+    labels: Any  # in the image's window
+    stored: Any  # a window in place of each of the slow feature sets' arrays
     jitter: Jitter
 
 
-def augmented(
-    crop: Crop, geometry: Geometry, shape: tuple[int, ...]
-) -> tuple[Float[Array, "*shape channels"], Int[Array, "*shape"]]:
-    """The crop's image `(*shape, channels)` and labels `(*shape,)`. Past the file's edge it is void."""
-    offsets = [jax.lax.broadcasted_iota("f4", shape, axis) - side // 2 for axis, side in enumerate(shape)]
-    steps = np.cumprod((1, *crop.labels.shape[:0:-1]))[::-1].tolist()
-    inside, nearest, corner, shares = [], [], [], []
-    for axis in geometry.spanned:
-        size = crop.size[axis]
-        at = crop.centre[axis] + sum(crop.matrix[axis, own] * offsets[own] for own in geometry.spanned)
+class Patch(NamedTuple):
+    """A piece of a file that is ready for the model."""
+
+    image: Any  # (*shape, channels), on the grid
+    labels: Any  # (*shape,)
+    stored: Stored
+
+
+def _offsets(shape: tuple[int, ...]) -> list[Array]:
+    return [jax.lax.broadcasted_iota("f4", shape, axis) - side // 2 for axis, side in enumerate(shape)]
+
+
+def _take(values: Array, index: Any) -> Array:
+    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+class _Places(NamedTuple):
+    """Where each cell of a crop lies among its window's, which are counted in row order."""
+
+    corner: Array
+    shares: list[Array]  # of the way to the next cell, along each axis
+    nearest: Array
+    inside: Array
+
+
+def _places(window: Window, steps: dict[int, int], shape: tuple[int, ...]) -> _Places:
+    offsets, inside, nearest, corner, shares = _offsets(shape), [], [], [], []
+    for axis, step in steps.items():
+        size = window.size[axis]
+        at = window.centre[axis] + sum(window.matrix[axis, own] * offsets[own] for own in steps)
         inside.append((at >= -0.5) & (at < size - 0.5))
-        at = jnp.maximum(at, -1 - at)
-        at = jnp.clip(
-            jnp.minimum(at, 2 * size - 1 - at), 0, size - 1
-        )  # reflected, as margins are in labelling
-        nearest.append((at + 0.5).astype("i4") * steps[axis])
-        corner.append(at.astype("i4") * steps[axis])
-        shares.append((steps[axis], (at - jnp.floor(at))[..., None]))
-    pixels, start = crop.image.reshape(-1, crop.image.shape[-1]), barrier(sum(corner))
+        at = jnp.maximum(at, -1 - at)  # reflected, as margins are in labelling
+        at = jnp.clip(jnp.minimum(at, 2 * size - 1 - at), 0, size - 1)
+        nearest.append((at + 0.5).astype("i4") * step)
+        corner.append(at.astype("i4") * step)
+        shares.append(at - jnp.floor(at))
+    return _Places(reduce(jnp.add, corner), shares, reduce(jnp.add, nearest), reduce(jnp.logical_and, inside))
 
-    def take(values: Array, index: Any) -> Array:
-        return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
-    def interpolated(shift: int, shares: list[tuple[int, Array]]) -> Array:
+def _warped(windows: Window, axes: tuple[int, ...], shape: tuple[int, ...]) -> tuple[Array, _Places]:
+    """A batch's crops `(batch, *shape, channels)`. Places come first, or each channel would find them."""
+    strides = np.cumprod((1, *windows.values.shape[-2:1:-1]))[::-1].tolist()
+    steps = {axis: strides[axis] for axis in axes}
+    places = jax.vmap(partial(_places, steps=steps, shape=shape))(windows)
+
+    def interpolated(values: Array, start: Array, shares: list[Array]) -> Array:
         if not shares:
-            return take(pixels, start + shift)
-        (step, share), *rest = shares
-        low, high = interpolated(shift, rest), interpolated(shift + step, rest)
-        return low + share * (high - low)
+            return _take(values.reshape(-1, values.shape[-1]), start).astype(jnp.float32)
+        low, high = (interpolated(values, start + own, shares[1:]) for own in (0, steps[axes[-len(shares)]]))
+        return low + shares[0][..., None] * (high - low)
 
-    image, (bend, gain, offset, ramp) = interpolated(0, shares), crop.jitter
-    own = image[..., : geometry.channels]
-    own += bend * jnp.maximum(own * (1 - own), 0)
-    shading = sum(2 * ramp[axis] / shape[axis] * offsets[axis] for axis in geometry.spanned)
-    own = (
-        own * jnp.broadcast_to(gain, own.shape)
-        + jnp.broadcast_to(offset, own.shape)
-        + jnp.expand_dims(shading, -1)
-    )
-    image = jnp.concatenate([own, image[..., geometry.channels :]], -1) if geometry.given else own
-    return barrier(image), jnp.where(
-        reduce(jnp.logical_and, inside), take(crop.labels.ravel(), sum(nearest)), -1
+    return mapped(lambda own: interpolated(*own), (windows.values, places.corner, places.shares)), places
+
+
+def _jittered(image: Array, jitter: Jitter, axes: tuple[int, ...]) -> Array:
+    shape, (bend, gain, offset, ramp) = image.shape[:-1], jitter
+    shading = sum(2 * ramp[axis] / shape[axis] * _offsets(shape)[axis] for axis in axes)
+    image += bend * jnp.maximum(image * (1 - image), 0)
+    return add_bias(image * jnp.broadcast_to(gain, image.shape), offset) + jnp.expand_dims(shading, -1)
+
+
+def augmented(crops: Crop, geometry: Geometry, shape: tuple[int, ...]) -> Patch:
+    """The patches that a batch of crops describes, of this shape on the grid. Past a file's edge is void."""
+
+    def on_level(own: Any) -> FeatureMap:
+        cells = tuple(np.floor_divide(shape, ratios(geometry, geometry.grid, own.level)).tolist())
+        return FeatureMap(_warped(own.values, geometry.spanned, cells)[0], own.level)
+
+    images, places = _warped(crops.image, geometry.spanned, shape)
+    own = jax.vmap(partial(_jittered, axes=geometry.spanned))(images[..., : geometry.channels], crops.jitter)
+    labels = mapped(lambda own: _take(own[0].ravel(), own[1]), (crops.labels, places.nearest))
+    return Patch(
+        barrier(jnp.concatenate([own, images[..., geometry.channels :]], -1)),
+        jnp.where(places.inside, labels, -1),
+        [list(map(on_level, maps)) for maps in crops.stored],
     )

@@ -1,19 +1,15 @@
-"""The training files on the grid, and random crops of them."""
+"""Random crops of the training files."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from s4tc_jax.cascade import Architecture
-from s4tc_jax.data.dataset import Example
 from s4tc_jax.data.statistics import class_counts
-from s4tc_jax.inference.preprocessing import preprocess
-from s4tc_jax.inference.store import ArrayStore, Slot
 from s4tc_jax.intensity import moments
-from s4tc_jax.scalespace.pyramid import downsample
-from s4tc_jax.slabs import slabs
-from s4tc_jax.training.joint.augmentation import Crop, Jitter, Mirror, draw_matrices
+from s4tc_jax.scalespace.pyramid import FeatureMap, ratios
+from s4tc_jax.training.joint.augmentation import Crop, Jitter, Mirror, Window, draw_matrices
+from s4tc_jax.training.joint.files import File
 from s4tc_jax.training.joint.plan import Plan
 from s4tc_jax.training.sampling import locate
 
@@ -21,43 +17,36 @@ ANCHORS = 256  # pixels of each class in each file, near which crops are cut
 BALANCED = 0.5  # the share of crops whose anchor is drawn with the classes balanced
 
 
-class File(NamedTuple):
-    """A training file on the grid."""
+def _side(plan: Plan, largest: np.ndarray, ratio: np.ndarray) -> tuple[int, ...]:
+    """The cells that hold any warped crop, with one more for interpolation to read."""
+    spanned = plan.architecture.geometry.spanned
+    sides = np.minimum(2 * max(plan.crop) // ratio + 2 * (ratio > 1), largest) + 1
+    return tuple(int(side) if axis in spanned else 1 for axis, side in enumerate(sides))
 
-    image: Slot  # (*space, channels), normalised
-    labels: Slot  # (*space,)
-    space: tuple[int, ...]
 
-
-def on_grid(
-    random: np.random.Generator, architecture: Architecture, example: Example, store: ArrayStore
-) -> File:
-    """Reads a file a slab at a time. Each of the grid's pixels gets a label from its middle."""
-    geometry, prepared, stored = (
-        architecture.geometry,
-        preprocess(architecture, example.input()),
-        example.labels(),
-    )
-    frame, strides = prepared.frame, geometry.strides(geometry.grid)
-    space = tuple(-(-size // stride) for size, stride in zip(frame.working, strides, strict=True))
-    channels = geometry.channels + geometry.given
-    file = File(store.reserve((*space, channels), np.float32), store.reserve(space, np.int16), space)
-    for rows in slabs((*space, channels, *strides)):
-        sides = zip((rows, *(slice(0, size) for size in space[1:])), frame.corner, strides, strict=True)
-        box = tuple(
-            slice(start + side.start * stride, start + side.stop * stride) for side, start, stride in sides
-        )
-        file.image()[rows] = downsample(prepared.read(box), geometry, 1, geometry.grid)
-        # An even stride has two middles, and always taking the same one would shift every edge.
-        cells = (
-            own.round().astype(int).reshape(-1, stride)
-            for own, stride in zip(frame.positions(box), strides, strict=True)
-        )
-        middles = [
-            own[np.arange(len(own)), (own.shape[1] - random.integers(2, size=len(own))) // 2] for own in cells
+def _cut(arrays: list[np.ndarray], lows: np.ndarray, highs: np.ndarray, side: tuple[int, ...]) -> np.ndarray:
+    windows = np.zeros((len(arrays), *side, *arrays[0].shape[len(side) :]), arrays[0].dtype)
+    for window, array, low, high in zip(windows, arrays, lows.tolist(), highs.tolist(), strict=True):
+        window[tuple(slice(b - a) for a, b in zip(low, high, strict=True))] = array[
+            tuple(map(slice, low, high))
         ]
-        file.labels()[rows] = stored[np.ix_(*middles)]
-    return file
+    return windows
+
+
+def _bounds(
+    centres: np.ndarray, matrices: np.ndarray, crop: np.ndarray, spaces: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    reach = np.maximum(abs(matrices) @ (crop // 2) - 1e-6, 0)
+    lows, highs = np.floor(centres - reach).astype(int), np.ceil(centres + reach).astype(int) + 1
+    return lows.clip(0, spaces - 1), highs.clip(1, spaces)
+
+
+def _coarse(
+    centres: np.ndarray, matrices: np.ndarray, crop: np.ndarray, ratio: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The centres and the matrices of the same crops, in cells that are `ratio` times as large."""
+    middle = (ratio - 1) / 2 + ratio * (crop // ratio // 2) - crop // 2
+    return (centres + matrices @ middle + 0.5) / ratio - 0.5, matrices * ratio / ratio[:, None]
 
 
 class Pool(NamedTuple):
@@ -84,12 +73,9 @@ class Pool(NamedTuple):
         )
 
     def window(self, plan: Plan) -> tuple[int, ...]:
-        """The pixels that hold any warped crop, with one more for interpolation to read."""
-        spanned, largest = plan.architecture.geometry.spanned, np.max([file.space for file in self.files], 0)
-        return tuple(
-            min(2 * max(plan.crop), int(size)) + 1 if axis in spanned else 1
-            for axis, size in enumerate(largest)
-        )
+        """The shape of the windows that are cut from the images."""
+        largest = np.max([file.space for file in self.files], 0)
+        return _side(plan, largest, np.ones_like(largest))
 
     def _centres(
         self, random: np.random.Generator, count: int, weights: np.ndarray
@@ -102,30 +88,49 @@ class Pool(NamedTuple):
         files, labels = np.divmod(random.choice(shares.size, count, p=shares.ravel()), shares.shape[1])
         return files, self.anchors[files, labels, random.integers(ANCHORS, size=count)]
 
+    def _stored(self, plan: Plan, chosen: np.ndarray, centres: np.ndarray, matrices: np.ndarray) -> Any:
+        """Windows of the slow feature sets' maps, for crops with these centres in the padded images."""
+        geometry, crop = plan.architecture.geometry, np.array(plan.crop)
+
+        def windows(shapes: np.ndarray, maps: tuple[Any, ...]) -> FeatureMap:
+            ratio = np.array(ratios(geometry, geometry.grid, maps[0].level))
+            middles, warps = _coarse(centres, matrices, crop, ratio)
+            lows, highs = _bounds(middles, warps, crop // ratio, shapes[chosen])
+            values = _cut([maps[i].values() for i in chosen], lows, highs, _side(plan, shapes.max(0), ratio))
+            window: Any = Window(values, *map(np.float32, (highs - lows, middles - lows, warps)))
+            return FeatureMap(window, maps[0].level)
+
+        parts = zip(*(file.stored for file in self.files), strict=True)
+        padded = np.array([file.padded for file in self.files])
+        return [
+            [windows(padded // geometry.strides(own[0].level), own) for own in zip(*part, strict=True)]
+            for part in parts
+        ]
+
     def draw(
         self, random: np.random.Generator, plan: Plan, steps: int, weights: np.ndarray, mirrors: list[Mirror]
     ) -> Crop:
         """Crops with leading axes `(steps, batch)`. `weights` says how often each file is wanted."""
         geometry, count, crop = plan.architecture.geometry, steps * plan.batch, np.array(plan.crop)
-        files, centres = self._centres(random, count, weights)
-        spaces = np.array([self.files[file].space for file in files])
+        chosen, centres = self._centres(random, count, weights)
+        files = [self.files[i] for i in chosen]
+        spaces, corners = np.array([(file.space, file.corner) for file in files]).swapaxes(0, 1)
         centres = centres + random.integers(-(3 * crop // 8), 3 * crop // 8 + 1, centres.shape)
         border = np.clip(spaces // 2 - crop // 16, 0, 7 * crop // 16)  # so that most of a crop lies inside
         centres = np.clip(centres, border, spaces - np.maximum(border, 1))
         matrices = draw_matrices(random, count, geometry, mirrors)
-        reach = abs(matrices) @ (crop // 2)
-        shrink = np.minimum(1, (crop.max() - 1) / reach.max(1, keepdims=True, initial=1))
-        matrices, reach = matrices * shrink[..., None], np.ceil(reach * shrink - 1e-6).astype(int)
-        lows, highs = np.maximum(centres - reach, 0), np.minimum(centres + reach + 1, spaces)
-        window = self.window(plan)
-        images = np.zeros((count, *window, geometry.channels + geometry.given), np.float32)
-        labels = np.zeros((count, *window), np.int16)
-        for row, (file, low, high) in enumerate(zip(files, lows, highs, strict=True)):
-            source, target = tuple(map(slice, low, high)), tuple(map(slice, high - low))
-            images[row][target] = self.files[file].image()[source]
-            labels[row][target] = self.files[file].labels()[source]
-        jitter = Jitter.draw(random, count, geometry.ndim, plan.jitter, self.moments)
+        reach = (abs(matrices) @ (crop // 2)).max(1, keepdims=True, initial=1)
+        matrices = matrices * np.minimum(1, (crop.max() - 1) / reach)[..., None]
+        # A crop that is not warped takes whole cells of the stored maps, as labelling will.
+        ratio = files[0].unit(geometry)
+        middles = _coarse(centres + corners, matrices, crop, ratio)[0]
+        centres = (centres + ((middles.round() - middles) * ratio).round().astype(int)).clip(0, spaces - 1)
+        (lows, highs), side = _bounds(centres, matrices, crop, spaces), self.window(plan)
+        images = _cut([file.image() for file in files], lows, highs, side)
         crops = Crop(
-            images, labels, np.float32(highs - lows), np.float32(centres - lows), np.float32(matrices), jitter
+            Window(images, *map(np.float32, (highs - lows, centres - lows, matrices))),
+            _cut([file.labels() for file in files], lows, highs, side),
+            self._stored(plan, chosen, centres + corners, matrices),
+            Jitter.draw(random, count, geometry.ndim, plan.jitter, self.moments),
         )
         return jax.tree.map(lambda own: own.reshape(steps, plan.batch, *own.shape[1:]), crops)

@@ -9,15 +9,17 @@ import numpy as np
 from jaxtyping import Array
 
 from s4tc_jax import keys
-from s4tc_jax.cascade import Model, Stage
+from s4tc_jax.cascade import Model, Stage, appearance_of
 from s4tc_jax.errors import InputError
+from s4tc_jax.inference.extractor import FeatureExtractor
 from s4tc_jax.inference.store import ArrayStore
 from s4tc_jax.io.cache import digest
-from s4tc_jax.scalespace.pyramid import FeatureMap, apply_ops
+from s4tc_jax.scalespace.pyramid import FeatureMap
 from s4tc_jax.training.config import Config
 from s4tc_jax.training.joint import checkpoint, scribbles
 from s4tc_jax.training.joint.augmentation import Mirror, mirrors_of
-from s4tc_jax.training.joint.crops import Pool, on_grid
+from s4tc_jax.training.joint.crops import Pool
+from s4tc_jax.training.joint.files import on_grid
 from s4tc_jax.training.joint.muon import DEFAULT
 from s4tc_jax.training.joint.options import joint_options
 from s4tc_jax.training.joint.plan import Plan, plan_for
@@ -37,6 +39,7 @@ from s4tc_jax.training.problem import Info, Problem, Workspace, fit_features
 ROUND, ROUND_VALUES = 10, 2**24  # the most steps in one call, and the most values in their crops
 REVIEWS = (0.1, 0.2, 0.4, 0.6)  # shares of the training; after the last, the held-out files join in
 ORIENTED_BY = 300  # steps after which a model has learned which way up the data lies
+TRUST = 0.6  # the weight of given logits, to which the stages add their own
 SAVED, LOGGED = 50, 10  # rounds between checkpoints, and between live figures
 
 
@@ -59,21 +62,20 @@ def fit(key: Array, problem: Problem, config: Config, workspace: Workspace) -> t
         int(keys.generator(key).integers(2**62)),
     )
     random, geometry = np.random.default_rng(seed), plan.architecture.geometry
-    pool = _pool(random, problem, plan, monitor)
+    model = _unstaged(key, problem, plan)
+    pool = _pool(random, problem, model, workspace)
     held = hold_out(random, pool.counts, problem.dataset.run)
     tiles = tiles_of(
         random, [file for file, own in zip(pool.files, held, strict=True) if own] or pool.files, geometry
     )
-    model, mirrors = _untrained(key, problem, plan, tiles), mirrors_of(geometry)
+    model, mirrors = _untrained(key, model, plan, tiles), mirrors_of(geometry)
 
     values = plan.batch * math.prod(pool.window(plan)) * (geometry.channels + geometry.given)
     length = min(ROUND, plan.steps, max(1, ROUND_VALUES // values))
     rounds = plan.steps // length
     reviews = sorted({math.ceil(share * rounds) for share in REVIEWS})
     probe = next((own for own in reviews if own * length >= ORIENTED_BY), None)
-    nothing = Review(
-        np.zeros((plan.stages, geometry.classes, geometry.classes + 1), int), np.ones(plan.stages, "f4")
-    )
+    nothing, informed = Review.blank(plan.stages, geometry.classes), bool(geometry.given or tiles[0].stored)
     # With no file to test them on, mirrors are trusted in all but a sequence, whose time runs one way.
     untested = np.full(len(mirrors), not any(held) and len(geometry.spanned) > 1)
     run = Run(start(model, config.optimizer), 0, reviews[-1], rounds, untested, nothing)
@@ -109,7 +111,7 @@ def fit(key: Array, problem: Problem, config: Config, workspace: Workspace) -> t
         if run.done in reviews and run.done <= run.holding:
             averaged = with_weights(model, learner.averaged)
             if run.done == probe and any(held):
-                run = run._replace(mirrored=symmetries(mirror_costs(averaged, tiles, mirrors)))
+                run = run._replace(mirrored=symmetries(mirror_costs(averaged, tiles, mirrors), informed))
             run = _reviewed(run, review(averaged, tiles), plan.solved)
             _tell(run, mirrors if run.done == probe else [], rounds, length, any(held), monitor)
         if run.done % LOGGED == 0:
@@ -122,8 +124,8 @@ def fit(key: Array, problem: Problem, config: Config, workspace: Workspace) -> t
 def init(key: Array, problem: Problem, config: Config, workspace: Workspace) -> Model:
     """A model whose features are fitted and standardised, and whose stages are untrained."""
     plan, random = _plan(problem, config, workspace.monitor), keys.generator(key)
-    files = _pool(random, problem, plan, workspace.monitor).files
-    return _untrained(key, problem, plan, tiles_of(random, files, plan.architecture.geometry))
+    files = _pool(random, problem, model := _unstaged(key, problem, plan), workspace).files
+    return _untrained(key, model, plan, tiles_of(random, files, plan.architecture.geometry))
 
 
 def _plan(problem: Problem, config: Config, monitor: Monitor) -> Plan:
@@ -134,11 +136,17 @@ def _plan(problem: Problem, config: Config, monitor: Monitor) -> Plan:
     return plan
 
 
-def _pool(random: np.random.Generator, problem: Problem, plan: Plan, monitor: Monitor) -> Pool:
-    geometry, store = plan.architecture.geometry, ArrayStore(2**30)
-    files = [
-        on_grid(random, plan.architecture, own, store) for own in monitor.track(problem.examples, "reading")
-    ]
+def _unstaged(key: Array, problem: Problem, plan: Plan) -> Model:
+    examples = problem.examples[:: -(-len(problem.examples) // 16)]
+    architecture, features = fit_features(keys.split(key, 1 + plan.stages)[0], plan.architecture, examples)
+    return Model(tuple(features), (), architecture)
+
+
+def _pool(random: np.random.Generator, problem: Problem, model: Model, workspace: Workspace) -> Pool:
+    geometry, store, monitor = model.architecture.geometry, ArrayStore(2**30), workspace.monitor
+    params = dict(zip(model.architecture.features, model.features, strict=True))
+    extractor = FeatureExtractor(model.architecture, params, workspace.cache, widest=1)
+    files = [on_grid(random, extractor, own, store) for own in monitor.track(problem.examples, "reading")]
     if (background := scribbles.fenced_background(files, geometry)) is not None:
         name = problem.dataset.coding.names[background]
         monitor.note(
@@ -149,33 +157,33 @@ def _pool(random: np.random.Generator, problem: Problem, plan: Plan, monitor: Mo
     return Pool.of(random, files, geometry.classes, geometry.channels)
 
 
-def _untrained(key: Array, problem: Problem, plan: Plan, tiles: Tiles) -> Model:
-    features_key, *stage_keys = keys.split(key, 1 + plan.stages)
-    architecture, features = fit_features(
-        features_key, plan.architecture, problem.examples[:: -(-len(problem.examples) // 16)]
-    )
-    geometry, maps, moments = architecture.geometry, [], []
+def _untrained(key: Array, model: Model, plan: Plan, tiles: Tiles) -> Model:
+    architecture, geometry = model.architecture, model.architecture.geometry
     stencil: Any = architecture.stencil
     classifier: Any = architecture.classifier
-    for part, params in zip(architecture.features, features, strict=True):
-        ops = part.ops(geometry, params)
-        describe = jax.vmap(lambda image, ops=ops: apply_ops(ops, FeatureMap(image, geometry.grid), geometry))
-        images = np.stack([image for image, _ in tiles[:4]])
-        if part.joint:  # whitened already
-            maps += (own := jax.eval_shape(describe, images))
-            moments.append(np.tile([[0], [1]], own[0].values.shape[-1]))
-        else:
-            maps += (own := jax.device_get(jax.jit(describe)(images)))
-            rows = [each.values.reshape(-1, each.values.shape[-1]) for each in own]
-            moments += [np.stack([each.mean(0), 1 / (each.std(0) + 1e-4)]) for each in rows]
-    stages = []
-    for number, stage_key in enumerate(stage_keys):
+    images, _, stored = jax.tree.map(lambda *own: np.stack(own), *tiles[:8])
+    describe = jax.vmap(
+        lambda image, stored: appearance_of(model, FeatureMap(image, geometry.grid), None, stored)
+    )
+    whitened = all(part.joint for part in architecture.features)
+    appearance = jax.eval_shape(describe, images, stored) if whitened else jax.jit(describe)(images, stored)
+    maps, moments = [], []
+    for part, found in zip(architecture.features, appearance, strict=True):
+        maps += found
+        for own in found:
+            if part.joint:  # whitened already
+                moments.append(np.tile([[0], [1]], own.values.shape[-1]))
+            else:
+                rows = np.float32(jax.device_get(own.values)).reshape(-1, own.values.shape[-1])
+                moments.append(np.stack([rows.mean(0), 1 / (rows.std(0) + 1e-2)]))
+    stages, trust = [], jax.device_put(np.float32(TRUST * geometry.refines))
+    for number, stage_key in enumerate(keys.split(key, 1 + plan.stages)[1:]):
         classifier_key, stencil_key = keys.split(stage_key, 2)
         mean, gain = (np.tile([[0], [1]], stencil.width) if number else np.hstack(moments)).astype("f4")
         params = classifier.weights(classifier_key, geometry, stencil.width, () if number else maps)
         context = stencil.initial(stencil_key, geometry) if number else {}
-        stages.append(Stage.uncalibrated(mean, gain, params, context, geometry.classes))
-    return Model(tuple(features), tuple(stages), architecture)
+        stages.append(Stage.uncalibrated(mean, gain, params, context, geometry.classes)._replace(trust=trust))
+    return replace(model, stages=tuple(stages))
 
 
 def _reviewed(run: Run, found: Review, solved: float) -> Run:
@@ -210,9 +218,12 @@ def _finished(model: Model, run: Run, problem: Problem, held: bool, monitor: Mon
     if not all(np.isfinite(own).all() for own in jax.device_get(jax.tree.leaves(run.learner.weights))):
         raise InputError("training diverged; lower optimizer.rate")
     if held:
-        pairs = zip(model.stages, jax.device_put(list(run.review.sharpness)), strict=True)
-        model = replace(model, stages=tuple(own._replace(sharpness=sharpness) for own, sharpness in pairs))
+        found = zip(
+            model.stages, *jax.device_put([list(run.review.sharpness), list(run.review.trust)]), strict=True
+        )
+        model = replace(model, stages=tuple(own._replace(sharpness=a, trust=b) for own, a, b in found))
     for number, counts in enumerate(confusions):
         monitor.log_stage(number, counts)
     context = sum(len(own) for name, own in model.stages[-1].context.items() if name.startswith("read"))
-    return model, Info("joint", problem.dataset.coding.names, confusions, context)
+    before = run.review.given if held and run.review.given.any() else None
+    return model, Info("joint", problem.dataset.coding.names, confusions, context, before)

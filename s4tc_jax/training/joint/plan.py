@@ -156,7 +156,8 @@ def plan_for(problem: Problem, config: Config) -> Plan:
     side = np.minimum(usual.side * grid / aspect, np.quantile(spaces, 0.75, 0)) / pixel
     crop = tuple((np.ceil(side / unit) * unit).astype(int).tolist())
     # Wide inputs and many classes make a step dearer, and small data needs fewer.
-    affordable = usual.steps / max(1, 0.8 + geometry.channels / 50 + geometry.classes / 30)
+    inputs = geometry.channels / 50 + geometry.given / 15 + any(part.cached for part in architecture.features)
+    affordable = usual.steps / max(1, 0.8 + inputs + geometry.classes / 30)
     enough = EPOCHS * spaces.prod(1).sum() / (usual.batch * (pixel * crop).prod())
     return Plan(
         architecture,

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 
 from s4tc_jax.scalespace.geometry import Geometry
-from s4tc_jax.training.joint.crops import File
+from s4tc_jax.training.joint.files import File
 
 SPARSE = 0.2  # the labelled share below which masks are scribbles
 FEWEST, MEASURED, LARGEST = 4, 12, 2**24  # files that it takes, files that are looked at, and a file's pixels
