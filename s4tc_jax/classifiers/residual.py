@@ -18,6 +18,9 @@ from s4tc_jax.scalespace.linear import add_bias, dense, random_weights
 from s4tc_jax.scalespace.projection import Features
 from s4tc_jax.scalespace.pyramid import FeatureMap, Params, upsample
 
+HIDDEN = 256  # a coarse map with more features than this first passes a hidden layer of its own,
+PACE = 0.2  # whose weights count for this much, or so many inputs would make each step too large
+
 
 @register
 @dataclass(frozen=True)
@@ -37,6 +40,9 @@ class Residual(Classifier):
         params["head_bias"] = np.zeros(pixels * geometry.classes, np.float32)
         for level in sorted({own.level for own in maps}):
             count = sum(own.values.shape[-1] for own in maps if own.level == level)
+            if level > 2 * geometry.grid and count > HIDDEN:
+                params[f"hidden{level}"] = random_weights(random, count, HIDDEN) / PACE
+                params[f"hidden_bias{level}"], count = np.zeros(HIDDEN, np.float32), HIDDEN
             params[f"embed{level}"] = random_weights(
                 random, count * (pixels if level == geometry.grid else 1), width
             )
@@ -53,6 +59,11 @@ class Residual(Classifier):
 
         def embedded(level: int) -> Array:
             values, weights = features.levels[level].values(), params[f"embed{level}"]
+            if f"hidden{level}" in params:
+                hidden = add_bias(
+                    dense(values, PACE * params[f"hidden{level}"]), params[f"hidden_bias{level}"]
+                )
+                values = 2 * PACE * jax.nn.relu(hidden)
             if level < cells:
                 return dense(to_cells(values, geometry), weights)
             return upsample(dense(values, weights), geometry, level, cells)

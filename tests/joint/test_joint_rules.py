@@ -137,11 +137,10 @@ def test_a_reach_past_the_images_is_refused():
 def test_crops_keep_images_and_labels_together(space, square, options):
     problem, config = checkered(space, square, **options)
     plan = plan_for(problem, joint_options(config)[0])._replace(jitter=0)
-    geometry = plan.architecture.geometry
     files, (images, labels, _) = cropped(problem, plan)
     assert (labels >= 0).any(tuple(range(2, labels.ndim))).all()
     assert ((images[..., 0] > 0.5) == labels)[labels >= 0].mean() > (0.97 if square > 1 else 0.7)
-    tiles = tiles_of(RANDOM, files, geometry)
+    tiles = tiles_of(RANDOM, files, plan)
     assert sum((own >= 0).sum() for _, own, _ in tiles) == 2 * np.prod(files[0].space)
     assert all(((image[..., 0] > 0.5) == own)[own >= 0].mean() > 0.97 for image, own, _ in tiles)
 
@@ -168,7 +167,7 @@ def test_stored_maps_stay_aligned_with_the_image(space, pixels):
     files, crops = cropped(problem, plan, pixels)
     pixel = float(np.ptp(files[0].image()[:2], 0).mean())
     batches = [jax.tree.map(itemgetter(own), crops) for own in np.ndindex(crops.labels.shape[:2])]
-    for image, labels, (maps,) in batches + tiles_of(RANDOM, files, geometry):
+    for image, labels, (maps,) in batches + tiles_of(RANDOM, files, plan):
         for own in maps:
             inside = downsample(np.float32(labels >= 0)[..., None], geometry, 1, own.level) == 1
             errors = abs(own.values - downsample(image, geometry, 1, own.level))[inside]
@@ -210,6 +209,7 @@ def test_a_preset_trains_jointly_where_there_are_edges_to_learn(options, jointly
     if jointly:
         settled, unused = joint_options(Config.from_settings(config.settings()))
         assert not unused and settled.features[1:] == config.features[:1] and settled.effort == config.effort
+        assert plan_for(problem, settled).batch > planned((208, 208), 4).batch
 
 
 def test_held_out_files_leave_most_of_every_class_to_train_on():

@@ -156,7 +156,11 @@ def test_pretrained_features_are_stored_for_training_and_the_model_file_is_enoug
     masks = [np.roll(np.indices((40, 56))[1] // 28, 11 * i, -1) for i in range(4)]
     images = [np.uint8(40 + 160 * mask) for mask in masks]
     features = {"dinov2": {"weights": str(network)}}
-    model, _ = train(KEY, images, masks, Config(features=features, training="joint", stages=1, effort=0.3))
+    with mock.patch("s4tc_jax.classifiers.residual.HIDDEN", 64):  # as the network is narrower than DINOv2
+        model, _ = train(
+            KEY, images, masks, Config(features=features, training="joint", stages=1, effort=0.3)
+        )
+    assert model.stages[0].params["hidden8"].shape == (128, 64)
     save(model, tmp_path / "model")
     posterior = np.asarray(predict(model := load(tmp_path / "model"), images[1]))
     assert (posterior.argmax(-1) == masks[1]).mean() > 0.97

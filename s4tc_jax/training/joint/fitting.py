@@ -66,7 +66,7 @@ def fit(key: Array, problem: Problem, config: Config, workspace: Workspace) -> t
     pool = _pool(random, problem, model, workspace)
     held = hold_out(random, pool.counts, problem.dataset.run)
     tiles = tiles_of(
-        random, [file for file, own in zip(pool.files, held, strict=True) if own] or pool.files, geometry
+        random, [file for file, own in zip(pool.files, held, strict=True) if own] or pool.files, plan
     )
     model, mirrors = _untrained(key, model, plan, tiles), mirrors_of(geometry)
 
@@ -75,7 +75,7 @@ def fit(key: Array, problem: Problem, config: Config, workspace: Workspace) -> t
     rounds = plan.steps // length
     reviews = sorted({math.ceil(share * rounds) for share in REVIEWS})
     probe = next((own for own in reviews if own * length >= ORIENTED_BY), None)
-    nothing, informed = Review.blank(plan.stages, geometry.classes), bool(geometry.given or tiles[0].stored)
+    nothing, informed = Review.blank(plan.stages, geometry.classes), plan.informed
     # With no file to test them on, mirrors are trusted in all but a sequence, whose time runs one way.
     untested = np.full(len(mirrors), not any(held) and len(geometry.spanned) > 1)
     run = Run(start(model, config.optimizer), 0, reviews[-1], rounds, untested, nothing)
@@ -125,7 +125,7 @@ def init(key: Array, problem: Problem, config: Config, workspace: Workspace) -> 
     """A model whose features are fitted and standardised, and whose stages are untrained."""
     plan, random = _plan(problem, config, workspace.monitor), keys.generator(key)
     files = _pool(random, problem, model := _unstaged(key, problem, plan), workspace).files
-    return _untrained(key, model, plan, tiles_of(random, files, plan.architecture.geometry))
+    return _untrained(key, model, plan, tiles_of(random, files, plan))
 
 
 def _plan(problem: Problem, config: Config, monitor: Monitor) -> Plan:

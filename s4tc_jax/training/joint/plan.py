@@ -12,6 +12,7 @@ from s4tc_jax.errors import InputError
 from s4tc_jax.scalespace.geometry import APART, GRIDS
 from s4tc_jax.slabs import slabs
 from s4tc_jax.training.config import Config
+from s4tc_jax.training.joint.presets import wrong_at_edges
 from s4tc_jax.training.problem import Problem, architecture_for
 
 STAGES = 3
@@ -34,13 +35,16 @@ class Usual(NamedTuple):
     side: int  # of a crop, in the grid's pixels
     batch: int
     steps: int
+    tile: int  # the side of the pieces that are scored
 
 
 USUAL = {
-    1: Usual(32, 64, 7, 1024, 4, 8000),
-    2: Usual(10, 16, 4, 96, 4, 5200),
-    3: Usual(6, 10, 3, 32, 2, 3600),
+    1: Usual(32, 64, 7, 1024, 4, 8000, 8192),
+    2: Usual(10, 16, 4, 96, 4, 5200, 256),
+    3: Usual(6, 10, 3, 32, 2, 3600, 56),
 }
+# Where only the edges in images are left to learn, many small crops teach more than a few large ones.
+EDGES = USUAL | {2: USUAL[2]._replace(levels=2, side=32, batch=32, tile=96)}
 
 
 class Plan(NamedTuple):
@@ -51,6 +55,8 @@ class Plan(NamedTuple):
     crop: tuple[int, ...]  # in the grid's pixels
     batch: int
     steps: int
+    tile: int
+    informed: bool  # the first stage reads a given posterior or stored maps
     jitter: float  # the strength of changes of intensity
     solved: float
 
@@ -100,12 +106,14 @@ def most_scales(extent: float) -> int:
     return max(4, int(extent).bit_length())
 
 
-def _architecture(problem: Problem, config: Config, space: np.ndarray) -> Architecture:
+def _architecture(
+    problem: Problem, config: Config, space: np.ndarray, table: dict[int, Usual]
+) -> Architecture:
     """Settles the grid and the scales, for images of about this size."""
     lengths = chords(problem)
     aspect = _aspect(problem, space, lengths)
     spanned = np.array(aspect) < APART
-    usual, extent = USUAL[spanned.sum()], (space * aspect)[spanned].max()
+    usual, extent = table[spanned.sum()], (space * aspect)[spanned].max()
     grid, scales = config.grid, config.context.scales
     if grid == AUTO:  # large objects need a long reach and no fine detail, and the grid trades the two
         sizes = np.sort((lengths.T * aspect)[:, spanned].mean(1))
@@ -143,10 +151,13 @@ def _jitter(problem: Problem) -> float:
 def plan_for(problem: Problem, config: Config) -> Plan:
     """Settles all that is left open in a config from `joint_options`."""
     spaces = np.array([file.space for file in problem.stats.files])
-    architecture = _architecture(problem, config, np.median(spaces, 0))
+    stored = any(part.cached for part in config.features)
+    knowing = any(part.pretrained for part in config.features) or wrong_at_edges(problem)
+    table = EDGES if knowing and config.context.scales == AUTO else USUAL
+    architecture = _architecture(problem, config, np.median(spaces, 0), table)
     geometry = architecture.geometry
     usual, grid, aspect, top = (
-        USUAL[len(geometry.spanned)],
+        table[len(geometry.spanned)],
         geometry.grid,
         np.array(geometry.aspect),
         geometry.top,
@@ -156,7 +167,7 @@ def plan_for(problem: Problem, config: Config) -> Plan:
     side = np.minimum(usual.side * grid / aspect, np.quantile(spaces, 0.75, 0)) / pixel
     crop = tuple((np.ceil(side / unit) * unit).astype(int).tolist())
     # Wide inputs and many classes make a step dearer, and small data needs fewer.
-    inputs = geometry.channels / 50 + geometry.given / 15 + any(part.cached for part in architecture.features)
+    inputs = geometry.channels / 50 + geometry.given / 15 + stored
     affordable = usual.steps / max(1, 0.8 + inputs + geometry.classes / 30)
     enough = EPOCHS * spaces.prod(1).sum() / (usual.batch * (pixel * crop).prod())
     return Plan(
@@ -165,6 +176,8 @@ def plan_for(problem: Problem, config: Config) -> Plan:
         crop,
         usual.batch,
         max(1, round(config.effort * min(affordable, max(FEWEST_STEPS, enough)))),
+        usual.tile,
+        stored or geometry.given > 0,
         _jitter(problem),
         SOLVED_SMALL if 2 * enough < affordable and config.effort <= 1 else SOLVED,
     )

@@ -34,20 +34,22 @@ def joint_form(config: Config) -> Config | None:
     return None
 
 
-def mistakes_at_edges(problem: Problem) -> float:
-    """The share of the given posterior's mistakes that lie near a boundary of the masks."""
+def wrong_at_edges(problem: Problem) -> bool:
+    """Whether images have a given posterior, and most of its mistakes lie near a boundary of the masks."""
+    if problem.stats.ndim != 2 or problem.stats.given != problem.stats.counts.shape[1]:
+        return False
     near, examples = [], problem.examples
     for example in examples[:: -(-len(examples) // MEASURED)]:
         labels, given = example.labels()[:SIDE, :SIDE], np.asarray(example.input().given)[:SIDE, :SIDE]
         mixed = maximum_filter(labels, 2 * BAND + 1) > minimum_filter(labels, 2 * BAND + 1)
         near.append(mixed[(labels >= 0) & (given.argmax(-1) != labels)])
-    return sum(map(np.sum, near)) / max(1, sum(map(len, near)))
+    return sum(map(np.count_nonzero, near)) > AT_EDGES * sum(map(len, near))
 
 
 def edges_pay(problem: Problem) -> bool:
     """Whether there are many images with thin objects, and any given model knows all but their edges."""
     stats = problem.stats
     plenty = len(stats.files) >= FEWEST_FILES and stats.counts.sum() >= FEWEST_LABELS
-    if not (plenty and stats.ndim == 2 and stats.sizes.thin):
-        return False
-    return not stats.given or (stats.given == stats.counts.shape[1] and mistakes_at_edges(problem) > AT_EDGES)
+    return bool(
+        plenty and stats.ndim == 2 and stats.sizes.thin and (not stats.given or wrong_at_edges(problem))
+    )

@@ -16,15 +16,14 @@ from s4tc_jax.cascade import Model, appearance_of, given_logits, stage_states
 from s4tc_jax.metrics import confusion
 from s4tc_jax.scalespace.cells import to_pixels
 from s4tc_jax.scalespace.gaussian import reflected
-from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.pyramid import FeatureMap, ratios
 from s4tc_jax.training.calibration import Calibration, harmless
 from s4tc_jax.training.joint.augmentation import Mirror, Patch
 from s4tc_jax.training.joint.files import File
+from s4tc_jax.training.joint.plan import Plan
 from s4tc_jax.training.joint.step import class_sums, loss_of
 
 HELD_OUT = 5  # one file in so many
-SIDES = {1: 8192, 2: 256, 3: 56}  # of a tile, by the number of axes
 PIXELS, VALUES = 2**21, 2**25  # the most in all tiles
 LOGITS, ROWS = 2**22, 2**16  # the most of a stage's that are scored, and the most pixels that calibrate it
 ORIENTED, HARMLESS = 1.35, 1.08  # the loss on mirror images, over that on the originals
@@ -42,12 +41,13 @@ def hold_out(random: np.random.Generator, counts: np.ndarray, run: int) -> np.nd
     return held
 
 
-def tiles_of(random: np.random.Generator, files: list[File], geometry: Geometry) -> Tiles:
+def tiles_of(random: np.random.Generator, files: list[File], plan: Plan) -> Tiles:
     """Labelled pieces of one shape, which any mirror keeps: a random part of all that cover the files."""
+    geometry = plan.architecture.geometry
     axes, spaces = list(geometry.spanned), np.array([file.space for file in files])
     unit = max(np.divide(geometry.strides(geometry.coarsest), geometry.strides(geometry.grid)).astype(int))
     shape = np.ones(geometry.ndim, int)
-    shape[axes] = -(-min(SIDES[len(axes)], spaces[:, axes].max()) // unit) * unit
+    shape[axes] = -(-min(plan.tile, spaces[:, axes].max()) // unit) * unit
 
     def boxes(space: tuple[int, ...]) -> Iterator[tuple[slice, ...]]:
         cuts = [
