@@ -19,6 +19,7 @@ from torch.nn import functional
 
 from s4tc_jax.data.dataset import Example
 from s4tc_jax.data.sets import load_splits
+from s4tc_jax.metrics import confusion
 from s4tc_jax.scalespace.allocator import keep_freed_memory
 
 # By the number of space axes: the widths of the levels, a patch's side, and the patches in a batch.
@@ -160,13 +161,13 @@ def fit(pairs: list[tuple[Tensor, Tensor]], classes: int, mirror: bool, seconds:
 
 
 @torch.inference_mode()
-def confusion(net: UNet, pairs: list[tuple[Tensor, Tensor]], classes: int) -> np.ndarray:
-    counts = np.zeros(classes**2, int)
+def tested(net: UNet, pairs: list[tuple[Tensor, Tensor]], classes: int) -> np.ndarray:
+    counts = np.zeros((classes, classes), int)
     for image, labels in pairs:
         margins = [n for size in reversed(labels.shape) for n in (0, -size % 2 ** len(net.up))]
         guess = net(functional.pad(image[None], margins))[0].argmax(0)[tuple(map(slice, labels.shape))]
-        counts += np.bincount((labels.long() * classes + guess)[labels >= 0], minlength=classes**2)
-    return counts.reshape(classes, classes)
+        counts += confusion(labels.numpy(), guess.numpy(), classes)[:, :-1]
+    return counts
 
 
 def measure(name: str, root: Path, seconds: float) -> dict:
@@ -174,7 +175,7 @@ def measure(name: str, root: Path, seconds: float) -> dict:
     classes, test = len(dataset.names), tensors(dataset.test)
     net, steps = fit(tensors(dataset.train), classes, not SETS[name].oriented, seconds)
     start = time.process_time()
-    counts = confusion(net, test, classes)
+    counts = tested(net, test, classes)
     speed = sum(labels.numel() for _, labels in test) / (time.process_time() - start) / 1e6
     dice = dict(zip(dataset.names, 200 * counts.diagonal() / (counts.sum(0) + counts.sum(1)), strict=True))
     return {

@@ -251,6 +251,19 @@ def model_input(model: Model, image: Any, given: Any = None, **more: Any) -> Inp
     )
 
 
+def by_slice(
+    model: Model, function: Callable[[Input], np.ndarray], image: Any, given: Any, spacing: Any, **more: Any
+) -> np.ndarray:
+    """A function of an array as the model's input. A 2-D model takes a stack one slice at a time."""
+    geometry, shape = model.architecture.geometry, np.shape(image)
+    if geometry.ndim == 2 and (len(shape) == 4 or (geometry.channels == 1 and is_stack(shape))):
+        pairs = zip(unread(image), [None] * shape[0] if given is None else given, strict=True)
+        return np.stack(
+            [function(model_input(model, *pair, spacing=spacing and spacing[-2:])) for pair in pairs]
+        )
+    return function(model_input(model, image, given, spacing=spacing, **more))
+
+
 def label(
     model: Model,
     image: ArrayLike,
@@ -268,11 +281,6 @@ def label(
     the image is brought to the training files', and the mask back to its own pixels. The masked pixels of a
     NumPy masked array are nodata. A 2-D model labels a stack slice by slice. `cache` is a `Segmenter`'s.
     """
-    geometry, shape = model.architecture.geometry, np.shape(image)
-    if geometry.ndim == 2 and (len(shape) == 4 or (geometry.channels == 1 and is_stack(shape))):
-        pairs: Any = zip(unread(image), [None] * shape[0] if given is None else given, strict=True)  # type: ignore[arg-type]
-        return np.stack(
-            [label(model, *pair, spacing=spacing and spacing[-2:], cache=cache) for pair in pairs]
-        )
-    source = model_input(model, image, given, spacing=spacing, orientation=orientation)
-    return encode(Labeller(model, cache)(source).labels, coding_of(model))
+    labeller = Labeller(model, cache)
+    labels = by_slice(model, lambda own: labeller(own).labels, image, given, spacing, orientation=orientation)
+    return encode(labels, coding_of(model))

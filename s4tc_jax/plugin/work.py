@@ -29,14 +29,11 @@ class Result(NamedTuple):
 
 def applied(segmenter: Segmenter, scene: Scene, message: str) -> Result:
     """Labels a scene as `s4tc predict` would its file: a 2-D model takes a stack slice by slice."""
-    sliced = segmenter.model_.architecture.geometry.ndim == 2 < len(scene.space)
-    spacing = scene.millimetres and scene.millimetres[sliced:]
     try:
-        images = list(scene.image) if sliced else [scene.image]
-        found = copy.copy(segmenter).set_params(spacing=spacing).predict_proba(images)
+        (posterior,) = copy.copy(segmenter).set_params(spacing=scene.millimetres).predict_proba([scene.image])
     except InputError as error:
         raise InputError(f"The model does not fit {scene.name}: {error}") from None
-    posterior, values = np.stack(found) if sliced else found[0], segmenter.classes_
+    values = segmenter.classes_
     if values.ndim > 1:  # A labels layer cannot hold colours.
         values = np.arange(1, len(values) + 1)
     entropy = scipy.special.entr(posterior).sum(-1) / np.float32(np.log(len(values)))

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from s4tc_jax import checks
 from s4tc_jax.cascade import Model
 from s4tc_jax.data.arrays import array_dataset, listed
-from s4tc_jax.inference.labelling import Labeller, label, model_input
+from s4tc_jax.inference.labelling import Labeller, by_slice, label
 from s4tc_jax.inference.memory import FeatureMemory
 from s4tc_jax.io import model_file
 from s4tc_jax.io.masks import coding_of_arrays, decode
@@ -95,12 +95,8 @@ class Segmenter(BaseEstimator, Options):
 
     def predict_proba(self, X: Arrays, given: Arrays | None = None) -> list[np.ndarray]:
         """A posterior `(*space, classes)` for each image."""
-        return [
-            Labeller(self.model_, self._cache).posterior(
-                model_input(self.model_, *pair, spacing=self.spacing)
-            )
-            for pair in self._pairs(X, given)
-        ]
+        pairs, posterior = self._pairs(X, given), Labeller(self.model_, self._cache).posterior
+        return [by_slice(self.model_, posterior, *pair, self.spacing) for pair in pairs]
 
     def score(self, X: Arrays, y: Arrays, given: Arrays | None = None) -> float:
         """The share of the labelled pixels of the masks `(*space,)` that are right."""

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-import scipy  # its modules load on first use
 from jaxtyping import Array
 
 from s4tc_jax import keys
@@ -37,7 +36,7 @@ ROWS, SURVEYED = 2**14, 2**12  # painted rows that are fitted, and pixels from a
 NOISE, PENALTY, SCANT = 1.3, 0.008, 800  # both hold up to SCANT painted pixels, and then fall
 COARSER = 0.9  # a feature's weight for each level up, on which a stroke holds fewer independent values
 MIXED = 0.6  # the share of rows whose wider features come from another pixel
-EASIER = 2.3  # painted pixels bear this much more sharpness than the rest of an image
+SHARPNESS = 1.7  # undoes the softness that the noise leaves. Painted pixels are too easy to fit it on.
 CLASSIFIER = Mlp(penalties=(PENALTY,), epochs=3, batch=128, rate=0.01)
 
 _logits = jax.jit(lambda params, rows: CLASSIFIER.logits(params, Features.table(rows)))
@@ -82,11 +81,11 @@ def fit(key: Array, problem: Problem, config: Config, workspace: Workspace) -> t
     penalty = PENALTY * scarcity
     learner = replace(CLASSIFIER, epochs=max(1, round(config.effort * CLASSIFIER.epochs)))
     params = learner.fit(fitting_key, noisy, table.labels, np.arange(ROWS), classes, penalty)
-    logits, elsewhere = (jax.device_get(_logits(params, own)) for own in (rows[:SURVEYED], surveyed))
+    elsewhere = jax.device_get(_logits(params, surveyed))
     # A person paints every class about equally, which says nothing of how common they are.
     shares = np.bincount(elsewhere.argmax(1), minlength=classes) / SURVEYED + 0.003
     stage = Stage.uncalibrated(table.mean, table.gain, params, {}, classes)._replace(
-        sharpness=jax.device_put(np.float32(_sharpness(logits, table.labels[:SURVEYED]) / EASIER)),
+        sharpness=jax.device_put(np.float32(SHARPNESS)),
         shift=jax.device_put(np.log(shares, dtype=np.float32)),
     )
     info = Info("strokes", problem.dataset.coding.names, [], 0, penalties=[penalty])
@@ -175,9 +174,3 @@ def _gain(rows: np.ndarray, labels: np.ndarray, levels: np.ndarray, channels: in
     variance[channels:] = np.maximum(measures, measures.max(1, keepdims=True) / 4).ravel()
     weights = COARSER ** np.log2(levels) * (parting + 0.02 * parting.max() + 1e-12) ** 0.15
     return (weights / weights.max() / np.sqrt(variance + 1e-8)).astype(np.float32)
-
-
-def _sharpness(logits: np.ndarray, labels: np.ndarray) -> float:
-    """The factor that gives `(n, classes)` logits the least cross-entropy. The noise left them too soft."""
-    margins = logits - np.take_along_axis(logits, labels[:, None], 1)
-    return min(np.geomspace(1, 16, 25), key=lambda own: scipy.special.logsumexp(own * margins, 1).mean())

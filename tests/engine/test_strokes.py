@@ -53,6 +53,12 @@ def test_a_few_dabs_label_this_image_and_the_next_and_earn_no_score(fitted):
     assert (fitted.info_.training, fitted.info_.held_out) == ("strokes", [])
 
 
+def test_a_stack_is_taken_slice_by_slice(fitted):
+    slices = [scene(seed)[0] for seed in range(5)]
+    np.testing.assert_array_equal(fitted.predict_proba([np.stack(slices)])[0], fitted.predict_proba(slices))
+    np.testing.assert_array_equal(fitted.predict([np.stack(slices)])[0], fitted.predict(slices))
+
+
 def test_it_is_an_ordinary_model(fitted, tmp_path):
     fitted.save(path := tmp_path / "model.safetensors")
     np.testing.assert_array_equal(label(load(path), IMAGE), fitted.predict([IMAGE])[0])
