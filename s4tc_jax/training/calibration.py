@@ -62,11 +62,17 @@ def calibrate(
 
 
 def harmless(
-    fitted: Calibration, logits: np.ndarray, given: np.ndarray, labels: np.ndarray, weights: np.ndarray
+    fitted: Calibration,
+    logits: np.ndarray,
+    given: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    doubt: Any = 0,
 ) -> Calibration:
     """The point nearest to `fitted`, on the way to the given logits alone, at which no class has lost Dice.
 
-    Logits are `(n, classes)` held-out rows, and `weights` the pixels that each row stands for.
+    Logits are `(n, classes)` held-out rows, and `weights` the pixels that each row stands for. A loss
+    within a class's `doubt` is put down to chance.
     """
 
     def dice(guess: np.ndarray) -> np.ndarray:
@@ -76,6 +82,6 @@ def harmless(
     before = dice(given.argmax(1))
     for share in RETREAT if weights.any() else ():
         mixed = Calibration(share * fitted.sharpness, share * fitted.shift, 1 + share * (fitted.trust - 1))
-        if (dice(mixed.labels(logits, given)) >= before - HARM).all():
+        if (dice(mixed.labels(logits, given)) >= before - HARM - doubt).all():
             return mixed
     return Calibration(0, 0 * fitted.shift, 1)

@@ -97,7 +97,7 @@ def test_messages_reach_as_far_as_they_say_and_no_further(order):
 def test_a_crop_is_scipys_affine_transform_and_void_outside_the_file():
     image, labels = noise(21, 21, 1), RANDOM.integers(3, size=(21, 21), dtype="i2")
     matrix, centre = np.float32([[0.83, 0.41], [-0.37, 1.13]]), np.float32([3, 9])
-    jitter = Jitter(np.float32(0), np.float32([2]), np.float32([1]), np.zeros(2, "f4"))
+    jitter = Jitter(*np.zeros(4, "f4"), np.float32([2]), np.float32([1]), np.zeros(2, "f4"))
     crop = Crop(Window(image, np.float32([20, 18]), centre, matrix), labels, [], jitter)
     (ours,), (truth,), _ = jax.jit(augmented, static_argnums=(1, 2))(
         jax.tree.map(lambda own: own[None], crop), Geometry((1, 1), 1, 3), (12, 16)

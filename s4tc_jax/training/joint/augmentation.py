@@ -18,6 +18,7 @@ from s4tc_jax.scalespace.pyramid import FeatureMap, ratios
 WARPED = 0.7  # the share of crops; the others keep their pixels sharp
 TURN, ZOOM, SHEAR = np.radians(30), 0.25, 0.15  # the most, in a plane; volumes get half
 BEND, GAIN, OFFSET, RAMP = 0.55, 0.2, 0.2, 0.15  # the last two in the data's standard deviations
+FOCUS, GRAIN = 1, 0.4  # the most; the second in standard deviations too
 
 
 class Mirror(NamedTuple):
@@ -63,9 +64,12 @@ def draw_matrices(
 
 
 class Jitter(NamedTuple):
-    """A change of intensity: a bend of the range 0..1, much like a gamma; a gain; an offset; and a ramp."""
+    """A change of intensity. Without it, a long training learns each file's look by heart."""
 
-    bend: Any  # ()
+    focus: Any  # (): −1 blurs a pixel to its neighbours' mean, and 1 sharpens it as much
+    grain: Any  # (): the deviation of noise, which all channels share
+    seed: Any  # (): that noise's
+    bend: Any  # (): of the range 0..1, much like a gamma
     gain: Any  # (channels,)
     offset: Any  # (channels,)
     ramp: Any  # (ndim,)
@@ -80,7 +84,10 @@ class Jitter(NamedTuple):
         gain = np.exp(GAIN * gain).repeat(len(mean), 1)
         bend = strength * random.uniform(-BEND, BEND, count)
         ramp = strength * RAMP * deviation.mean() * random.normal(size=(count, ndim))
-        return cls(*map(np.float32, (bend, gain, (1 - gain) * mean + OFFSET * deviation * offset, ramp)))
+        focus = strength * random.uniform(-FOCUS, FOCUS, count)
+        grain = strength * GRAIN * deviation.mean() * random.random(count) ** 2
+        offset, seed = (1 - gain) * mean + OFFSET * deviation * offset, random.integers(2**24, size=count)
+        return cls(*map(np.float32, (focus, grain, seed, bend, gain, offset, ramp)))
 
 
 class Window(NamedTuple):
@@ -155,9 +162,17 @@ def _warped(windows: Window, axes: tuple[int, ...], shape: tuple[int, ...]) -> t
     return mapped(lambda own: interpolated(*own), (windows.values, places.corner, places.shares)), places
 
 
+def _neighbours(image: Array, axis: int) -> Array:
+    """The mean of the two along an axis."""
+    wide = jnp.pad(image, [(int(own == axis),) * 2 for own in range(image.ndim)], "edge")
+    return (jax.lax.slice_in_dim(wide, 0, -2, axis=axis) + jax.lax.slice_in_dim(wide, 2, None, axis=axis)) / 2
+
+
 def _jittered(image: Array, jitter: Jitter, axes: tuple[int, ...]) -> Array:
-    shape, (bend, gain, offset, ramp) = image.shape[:-1], jitter
+    shape, (focus, grain, seed, bend, gain, offset, ramp) = image.shape[:-1], jitter
     shading = sum(2 * ramp[axis] / shape[axis] * _offsets(shape)[axis] for axis in axes)
+    shading += grain * jax.random.normal(jax.random.key(seed.astype("u4")), shape)
+    image += focus * (image - sum(_neighbours(image, axis) for axis in axes) / len(axes))
     image += bend * jnp.maximum(image * (1 - image), 0)
     return add_bias(image * jnp.broadcast_to(gain, image.shape), offset) + jnp.expand_dims(shading, -1)
 

@@ -28,6 +28,7 @@ PIXELS, VALUES = 2**21, 2**25  # the most in all tiles
 LOGITS, ROWS = 2**22, 2**16  # the most of a stage's that are scored, and the most pixels that calibrate it
 ORIENTED, HARMLESS = 1.35, 1.08  # the loss on mirror images, over that on the originals
 UNFELT = 1.02
+DOUBT = 0.02  # the most Dice that a class may seem to lose by chance
 Tiles = list[Patch]
 
 
@@ -149,7 +150,11 @@ def _calibration(logits: np.ndarray, given: Any, trust: float, labels: np.ndarra
 
     factor = float(minimize_scalar(surprise, bounds=(0.3, 2), options={"xatol": 0.01}).x)
     fitted = Calibration(factor, 0, factor * trust)
-    return fitted if given is None else harmless(fitted, logits, given, labels, np.ones(len(labels)))
+    if given is None:
+        return fitted
+    # Tiles are no balanced sample: a rare class shows in a few of them, so its score there is rough.
+    doubt = np.minimum(DOUBT, (1 + np.bincount(labels, minlength=logits.shape[1])) ** -0.5)
+    return harmless(fitted, logits, given, labels, np.ones(len(labels)), doubt)
 
 
 def review(model: Model, tiles: Tiles) -> Review:
