@@ -111,6 +111,19 @@ def test_a_crop_is_scipys_affine_transform_and_void_outside_the_file():
     np.testing.assert_array_equal(truth, warp(labels[:20, :18], order=0, mode="grid-constant", cval=-1))
 
 
+def test_focus_is_an_unsharp_mask_and_grain_is_shared_by_the_channels():
+    image, labels = noise(41, 41, 2), np.zeros((41, 41), "i2")
+    window = Window(image, np.float32([40, 40]), np.float32([20, 20]), np.eye(2, dtype="f4"))
+    jitter = Jitter(*np.float32([0.5, 0.3, 7, 0]), np.ones(2, "f4"), *np.zeros((2, 2), "f4"))
+    crops = jax.tree.map(lambda own: own[None], Crop(window, labels, [], jitter))
+    (ours,) = jax.jit(augmented, static_argnums=(1, 2))(crops, Geometry((1, 1), 2, 2), (40, 40)).image
+    sharpened = image[:40, :40] - 0.5 / 4 * ndimage.laplace(image[:40, :40], axes=(0, 1))
+    first, second = np.moveaxis(np.asarray(ours) - sharpened, -1, 0)
+    np.testing.assert_allclose(first, second, atol=1e-5)
+    assert first.std() == pytest.approx(0.3, rel=0.1)
+    assert not np.any(Jitter.draw(RANDOM, 9, 1, 1, np.ones((2, 1)))[:2])
+
+
 def test_warps_mirror_only_as_allowed_and_never_mix_thick_slices():
     geometry = Geometry((1, APART, 1), 1, 2)
     assert mirrors_of(geometry) == [(0, 0), (0, 2), (2, 2)]

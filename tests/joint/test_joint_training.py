@@ -160,7 +160,7 @@ def test_pretrained_features_are_stored_for_training_and_the_model_file_is_enoug
         model, _ = train(
             KEY, images, masks, Config(features=features, training="joint", stages=1, effort=0.3)
         )
-    assert model.stages[0].params["hidden8"].shape == (128, 64)
+    assert model.stages[0].params["hidden16"].shape == (128, 64)
     save(model, tmp_path / "model")
     posterior = np.asarray(predict(model := load(tmp_path / "model"), images[1]))
     assert (posterior.argmax(-1) == masks[1]).mean() > 0.97

@@ -84,8 +84,9 @@ class Jitter(NamedTuple):
         gain = np.exp(GAIN * gain).repeat(len(mean), 1)
         bend = strength * random.uniform(-BEND, BEND, count)
         ramp = strength * RAMP * deviation.mean() * random.normal(size=(count, ndim))
-        focus = strength * random.uniform(-FOCUS, FOCUS, count)
-        grain = strength * GRAIN * deviation.mean() * random.random(count) ** 2
+        optics = strength * (ndim > 1)  # In a sequence these two only cost accuracy.
+        focus = optics * random.uniform(-FOCUS, FOCUS, count)
+        grain = optics * GRAIN * deviation.mean() * random.random(count) ** 2
         offset, seed = (1 - gain) * mean + OFFSET * deviation * offset, random.integers(2**24, size=count)
         return cls(*map(np.float32, (focus, grain, seed, bend, gain, offset, ramp)))
 
