@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from s4tc_jax.data.dataset import Dataset, Input
 from s4tc_jax.data.orientation import reoriented, reoriented_input
@@ -17,6 +18,8 @@ from s4tc_jax.slabs import slabs
 
 THIN = 8  # pixels; a class is thin if most of what lies this far along some axis is of another class
 RUN_VALUES = 2**25  # kept of all the files' runs of pixels
+MEASURED, SIDE = 16, 1024  # the files whose given posterior is checked, and the most of each
+BAND, AT_EDGES = 4, 0.55  # pixels from a boundary, and the share of its mistakes that must lie there
 
 
 class ImageStats(NamedTuple):
@@ -46,6 +49,7 @@ class DatasetStats(NamedTuple):
     files: list[ImageStats]
     orientation: str | None
     axis: int
+    wrong_at_edges: bool  # images have a given posterior, and most of its mistakes lie near a boundary
 
     @property
     def counts(self) -> np.ndarray:
@@ -109,6 +113,15 @@ def _neighbours(labels: np.ndarray, axis: int, classes: int) -> list[np.ndarray]
     return [class_counts(near[own], classes) for own in (far >= 0, far == near)]
 
 
+def _mistakes(given: np.ndarray, labels: np.ndarray) -> tuple[int, int]:
+    """An image's given posterior's mistakes near a boundary, and all of them."""
+    given, labels = np.asarray(given[:SIDE, :SIDE]), labels[:SIDE, :SIDE]
+    side = 2 * BAND + 1
+    mixed = scipy.ndimage.maximum_filter(labels, side) > scipy.ndimage.minimum_filter(labels, side)
+    near = mixed[(labels >= 0) & (given.argmax(-1) != labels)]
+    return int(near.sum()), len(near)
+
+
 def _image_stats(
     source: Input, labels: np.ndarray, stored: str | None, classes: int, axis: int, files: int
 ) -> ImageStats:
@@ -142,8 +155,8 @@ def _image_stats(
 def dataset_stats(dataset: Dataset) -> DatasetStats:
     """Reads each training file once. The first that has an orientation sets the data set's."""
     files: list[ImageStats] = []
-    orientation, axis = None, 0
-    for example in dataset.train:
+    orientation, axis, classes, mistakes = None, 0, dataset.coding.n_classes, np.zeros(2, int)
+    for number, example in enumerate(dataset.train):
         stored, labels = example.input(), example.labels()
         check_same_size(stored.name, stored.values.shape[:-1], "its mask", labels.shape)  # type: ignore[arg-type]
         orientation = orientation or stored.orientation
@@ -156,9 +169,14 @@ def dataset_stats(dataset: Dataset) -> DatasetStats:
         else:  # of the finest axes, the last that is long enough
             steps = source.spacing or (1,) * labels.ndim
             axis = min(range(labels.ndim), key=lambda a: (labels.shape[a] < LENGTH, steps[a], -a))
-        classes = dataset.coding.n_classes
         files.append(_image_stats(source, labels, stored.orientation, classes, axis, len(dataset.train)))
-    stats = DatasetStats(files, orientation, axis)
+        if (
+            labels.ndim == 2
+            and files[-1].given == classes
+            and not number % -(-len(dataset.train) // MEASURED)
+        ):
+            mistakes += _mistakes(source.given, labels)
+    stats = DatasetStats(files, orientation, axis, bool(mistakes[0] > AT_EDGES * mistakes[1]))
     if (stats.counts.sum(0) > 0).sum() < 2:
         raise InputError("the training masks hold fewer than two classes; check them, and data.void")
     return stats

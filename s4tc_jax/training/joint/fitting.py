@@ -75,7 +75,7 @@ def fit(key: Array, problem: Problem, config: Config, workspace: Workspace) -> t
     rounds = plan.steps // length
     reviews = sorted({math.ceil(share * rounds) for share in REVIEWS})
     probe = next((own for own in reviews if own * length >= ORIENTED_BY), None)
-    nothing, informed = Review.blank(plan.stages, geometry.classes), plan.informed
+    nothing = Review.blank(plan.stages, geometry.classes)
     # With no file to test them on, mirrors are trusted in all but a sequence, whose time runs one way.
     untested = np.full(len(mirrors), not any(held) and len(geometry.spanned) > 1)
     run = Run(start(model, config.optimizer), 0, reviews[-1], rounds, untested, nothing)
@@ -111,7 +111,7 @@ def fit(key: Array, problem: Problem, config: Config, workspace: Workspace) -> t
         if run.done in reviews and run.done <= run.holding:
             averaged = with_weights(model, learner.averaged)
             if run.done == probe and any(held):
-                run = run._replace(mirrored=symmetries(mirror_costs(averaged, tiles, mirrors), informed))
+                run = run._replace(mirrored=symmetries(mirror_costs(averaged, tiles, mirrors), plan.informed))
             run = _reviewed(run, review(averaged, tiles), plan.solved)
             _tell(run, mirrors if run.done == probe else [], rounds, length, any(held), monitor)
         if run.done % LOGGED == 0:

@@ -12,7 +12,6 @@ from s4tc_jax.errors import InputError
 from s4tc_jax.scalespace.geometry import APART, GRIDS
 from s4tc_jax.slabs import slabs
 from s4tc_jax.training.config import Config
-from s4tc_jax.training.joint.presets import wrong_at_edges
 from s4tc_jax.training.problem import Problem, architecture_for
 
 STAGES = 3
@@ -56,9 +55,14 @@ class Plan(NamedTuple):
     batch: int
     steps: int
     tile: int
-    informed: bool  # the first stage reads a given posterior or stored maps
     jitter: float  # the strength of changes of intensity
     solved: float
+
+    @property
+    def informed(self) -> bool:
+        """Whether the first stage reads a given posterior or stored maps."""
+        architecture = self.architecture
+        return architecture.geometry.given > 0 or any(part.cached for part in architecture.features)
 
     def __str__(self) -> str:
         geometry, stencil = self.architecture.geometry, self.architecture.stencil
@@ -152,7 +156,7 @@ def plan_for(problem: Problem, config: Config) -> Plan:
     """Settles all that is left open in a config from `joint_options`."""
     spaces = np.array([file.space for file in problem.stats.files])
     stored = any(part.cached for part in config.features)
-    knowing = any(part.pretrained for part in config.features) or wrong_at_edges(problem)
+    knowing = any(part.pretrained for part in config.features) or problem.stats.wrong_at_edges
     table = EDGES if knowing and config.context.scales == AUTO else USUAL
     architecture = _architecture(problem, config, np.median(spaces, 0), table)
     geometry = architecture.geometry
@@ -177,7 +181,6 @@ def plan_for(problem: Problem, config: Config) -> Plan:
         usual.batch,
         max(1, round(config.effort * min(affordable, max(FEWEST_STEPS, enough)))),
         usual.tile,
-        stored or geometry.given > 0,
         _jitter(problem),
         SOLVED_SMALL if 2 * enough < affordable and config.effort <= 1 else SOLVED,
     )
