@@ -124,6 +124,13 @@ def test_focus_is_an_unsharp_mask_and_grain_is_shared_by_the_channels():
     assert not np.any(Jitter.draw(RANDOM, 9, 1, 1, np.ones((2, 1)))[:2])
 
 
+def test_channels_share_most_of_their_jitter():
+    jitter = Jitter.draw(RANDOM, 20_000, 2, 1, np.array([[0, 0, 0], [1, 1, 1]]))
+    for own in (np.log(jitter.gain), jitter.offset):
+        assert own.mean(1).std() == pytest.approx(0.2, rel=0.03)
+        assert (own[:, 0] - own[:, 1]).std() == pytest.approx(0.4 * 0.2 * 2**0.5, rel=0.03)
+
+
 def test_warps_mirror_only_as_allowed_and_never_mix_thick_slices():
     geometry = Geometry((1, APART, 1), 1, 2)
     assert mirrors_of(geometry) == [(0, 0), (0, 2), (2, 2)]

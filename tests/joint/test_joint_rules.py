@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import optax
 import pytest
+from sklearn.metrics import cohen_kappa_score
 
 from s4tc_jax import Config
 from s4tc_jax.context import Jet
@@ -14,6 +15,7 @@ from s4tc_jax.data.arrays import array_dataset
 from s4tc_jax.errors import InputError
 from s4tc_jax.inference.extractor import FeatureExtractor
 from s4tc_jax.inference.store import ArrayStore
+from s4tc_jax.metrics import confusion
 from s4tc_jax.parts import FeatureSet
 from s4tc_jax.scalespace.geometry import Geometry
 from s4tc_jax.scalespace.pyramid import FeatureOp, downsample
@@ -24,7 +26,7 @@ from s4tc_jax.training.joint.files import File, on_grid
 from s4tc_jax.training.joint.options import joint_options
 from s4tc_jax.training.joint.plan import chords, plan_for
 from s4tc_jax.training.joint.scribbles import fenced_background, fill_background
-from s4tc_jax.training.joint.validation import hold_out, symmetries, tiles_of
+from s4tc_jax.training.joint.validation import Review, hold_out, symmetries, tiles_of
 from s4tc_jax.training.problem import problem_of
 from s4tc_jax.training.train import method_for
 
@@ -219,6 +221,14 @@ def test_held_out_files_leave_most_of_every_class_to_train_on():
         held = hold_out(np.random.default_rng(seed), counts, 1)
         assert 3 <= held.sum() <= 4 and not held[7]
     assert not hold_out(RANDOM, counts[:2], 1).any()
+
+
+def test_a_reviews_kappa_is_scikit_learns_for_the_median_class():
+    truth, noise = RANDOM.choice(3, (2, 500), p=[0.6, 0.3, 0.1])
+    guess = np.where(RANDOM.random(500) < 0.3 * truth, noise, truth)
+    found = Review.blank(1, 4)._replace(confusions=confusion(truth, guess, 4)[None])
+    kappas = [cohen_kappa_score(truth == label, guess == label) for label in range(3)]
+    assert found.kappa == pytest.approx(np.median(kappas))
 
 
 def test_a_slight_cost_bars_a_mirror_only_in_oriented_data():

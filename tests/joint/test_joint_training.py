@@ -83,6 +83,12 @@ def test_a_direction_is_noticed_and_an_easy_problem_ends_early(trained):
     assert logs[-1]["loss"] < logs[0]["loss"] and logs[-1]["rate"] < max(own["rate"] for own in logs)
 
 
+def test_mirrors_are_not_judged_by_a_model_that_has_learned_nothing_yet():
+    late, monitor = optax.adam(lambda step: 1e-2 * (step >= 65)), Recorder()
+    train(KEY, *DATA, replace(CONFIG, optimizer=late), monitor=monitor)
+    assert "Mirror images to train on: none." in monitor.notes
+
+
 def test_the_key_settles_the_model_and_nothing_compiles_twice(trained, compiled):
     assert alike(train(KEY, *DATA, CONFIG)[0], trained[0])
     assert not alike(train(jax.random.key(1), *DATA, CONFIG)[0], trained[0])

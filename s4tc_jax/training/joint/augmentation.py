@@ -19,6 +19,7 @@ WARPED = 0.7  # the share of crops; the others keep their pixels sharp
 TURN, ZOOM, SHEAR = np.radians(30), 0.25, 0.15  # the most, in a plane; volumes get half
 BEND, GAIN, OFFSET, RAMP = 0.55, 0.2, 0.2, 0.15  # the last two in the data's standard deviations
 FOCUS, GRAIN = 1, 0.4  # the most; the second in standard deviations too
+CAST = 0.4  # a channel's own change of gain and offset, beside the one that all share
 
 
 class Mirror(NamedTuple):
@@ -80,14 +81,16 @@ class Jitter(NamedTuple):
     ) -> "Jitter":
         """`count` of them, for data whose channels have the `(2, channels)` means and deviations."""
         mean, deviation = moments
-        gain, offset = strength * random.normal(size=(2, count, 1))
-        gain = np.exp(GAIN * gain).repeat(len(mean), 1)
+        shared = random.normal(size=(2, count, 1))
         bend = strength * random.uniform(-BEND, BEND, count)
         ramp = strength * RAMP * deviation.mean() * random.normal(size=(count, ndim))
         optics = strength * (ndim > 1)  # In a sequence these two only cost accuracy.
         focus = optics * random.uniform(-FOCUS, FOCUS, count)
         grain = optics * GRAIN * deviation.mean() * random.random(count) ** 2
-        offset, seed = (1 - gain) * mean + OFFSET * deviation * offset, random.integers(2**24, size=count)
+        seed, cast = random.integers(2**24, size=count), random.normal(size=(2, count, len(mean)))
+        gain, offset = strength * (shared + CAST * (cast - cast.mean(-1, keepdims=True)))
+        gain = np.exp(GAIN * gain)
+        offset = (1 - gain) * mean + OFFSET * deviation * offset
         return cls(*map(np.float32, (focus, grain, seed, bend, gain, offset, ramp)))
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import jax
@@ -17,7 +18,7 @@ from s4tc_jax.io.cache import digest
 from s4tc_jax.scalespace.pyramid import FeatureMap
 from s4tc_jax.training.config import Config
 from s4tc_jax.training.joint import checkpoint, scribbles
-from s4tc_jax.training.joint.augmentation import Mirror, mirrors_of
+from s4tc_jax.training.joint.augmentation import mirrors_of
 from s4tc_jax.training.joint.crops import Pool
 from s4tc_jax.training.joint.files import on_grid
 from s4tc_jax.training.joint.muon import DEFAULT
@@ -38,7 +39,9 @@ from s4tc_jax.training.problem import Info, Problem, Workspace, fit_features
 
 ROUND, ROUND_VALUES = 10, 2**24  # the most steps in one call, and the most values in their crops
 REVIEWS = (0.1, 0.2, 0.4, 0.6)  # shares of the training; after the last, the held-out files join in
-ORIENTED_BY = 300  # steps after which a model has learned which way up the data lies
+# A model that knows little would pass any mirror, as it does no better on the originals. So they are tried
+# after so many steps, at the first review with this κ, or else at this share of the training.
+ORIENTED_BY, LEARNED, PATIENCE = 300, 0.5, 0.4
 TRUST = 0.6  # the weight of given logits, to which the stages add their own
 SAVED, LOGGED = 50, 10  # rounds between checkpoints, and between live figures
 
@@ -51,6 +54,7 @@ class Run(NamedTuple):
     holding: int  # the round after which the held-out files join in
     last: int
     mirrored: np.ndarray  # which of the geometry's mirrors are in use
+    probed: bool  # whether that is settled
     review: Review
 
 
@@ -74,11 +78,10 @@ def fit(key: Array, problem: Problem, config: Config, workspace: Workspace) -> t
     length = min(ROUND, plan.steps, max(1, ROUND_VALUES // values))
     rounds = plan.steps // length
     reviews = sorted({math.ceil(share * rounds) for share in REVIEWS})
-    probe = next((own for own in reviews if own * length >= ORIENTED_BY), None)
     nothing = Review.blank(plan.stages, geometry.classes)
     # With no file to test them on, mirrors are trusted in all but a sequence, whose time runs one way.
     untested = np.full(len(mirrors), not any(held) and len(geometry.spanned) > 1)
-    run = Run(start(model, config.optimizer), 0, reviews[-1], rounds, untested, nothing)
+    run = Run(start(model, config.optimizer), 0, reviews[-1], rounds, untested, False, nothing)
     path = workspace.checkpoint
     if path:
         name = digest(
@@ -93,7 +96,7 @@ def fit(key: Array, problem: Problem, config: Config, workspace: Workspace) -> t
             break
         # Files that were held out have some catching up to do.
         weights = np.where(held, 2.0 * (number >= run.holding), 1)
-        used = [mirror for mirror, own in zip(mirrors, run.mirrored, strict=True) if own]
+        used = list(compress(mirrors, run.mirrored))
         crops = pool.draw(np.random.default_rng([seed, number]), plan, length, weights, used)
         # A run that is cut short must bring its rate down itself.
         left = (run.last - number - np.arange(length) / length) / max(1, run.last - run.holding)
@@ -110,10 +113,15 @@ def fit(key: Array, problem: Problem, config: Config, workspace: Workspace) -> t
         run = run._replace(learner=learner, done=number + 1)
         if run.done in reviews and run.done <= run.holding:
             averaged = with_weights(model, learner.averaged)
-            if run.done == probe and any(held):
-                run = run._replace(mirrored=symmetries(mirror_costs(averaged, tiles, mirrors), plan.informed))
             run = _reviewed(run, review(averaged, tiles), plan.solved)
-            _tell(run, mirrors if run.done == probe else [], rounds, length, any(held), monitor)
+            ready = run.review.kappa >= LEARNED or run.done >= PATIENCE * rounds
+            if ready and not run.probed and run.done * length >= ORIENTED_BY:
+                costs = mirror_costs(averaged, tiles, mirrors) if any(held) else None
+                mirrored = untested if costs is None else symmetries(costs, plan.informed)
+                run = run._replace(mirrored=mirrored, probed=True)
+                names = "; ".join(map(str, compress(mirrors, mirrored)))
+                monitor.note(f"Mirror images to train on: {names or 'none'}.")
+            _tell(run, rounds, length, any(held), monitor)
         if run.done % LOGGED == 0:
             _log(run, config.optimizer, rounds, length, shares[-1], monitor)
         if path and run.done % SAVED == 0:
@@ -192,10 +200,7 @@ def _reviewed(run: Run, found: Review, solved: float) -> Run:
     return run._replace(holding=run.done, last=last) if found.dice >= solved and last < run.last else run
 
 
-def _tell(run: Run, mirrors: list[Mirror], rounds: int, length: int, held: bool, monitor: Monitor) -> None:
-    if mirrors:
-        used = [str(mirror) for mirror, own in zip(mirrors, run.mirrored, strict=True) if own]
-        monitor.note(f"Mirror images to train on: {'; '.join(used) or 'none'}.")
+def _tell(run: Run, rounds: int, length: int, held: bool, monitor: Monitor) -> None:
     if run.last < rounds:
         dice, end = 100 * run.review.dice, run.last * length
         monitor.note(f"The worst class has a Dice of {dice:.1f} already, so training ends at step {end}.")

@@ -139,6 +139,15 @@ class Review(NamedTuple):
         sizes = counts.sum(0) + counts.sum(1)
         return float((2 * counts.diagonal() / np.maximum(sizes, 1))[counts.sum(1) > 0].min())
 
+    @property
+    def kappa(self) -> float:
+        """The last stage's Dice above chance, which is Cohen's κ, for its median class."""
+        counts = self.confusions[-1, :, :-1].astype(float)
+        truth, guessed = counts.sum(1), counts.sum(0)
+        chance = 2 * truth * guessed / counts.sum()
+        kappas = (2 * counts.diagonal() - chance) / np.maximum(truth + guessed - chance, 1)
+        return float(np.quantile(kappas[truth > 0], 0.5, method="lower"))
+
 
 def _calibration(logits: np.ndarray, given: Any, trust: float, labels: np.ndarray) -> Calibration:
     """Scales `(n, classes)` logits to the least cross-entropy, and keeps a refiner from doing harm."""
