@@ -1,7 +1,7 @@
 """One pass over the training files, which finds their shapes, classes, range, spacing and orientation."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -113,13 +113,13 @@ def _neighbours(labels: np.ndarray, axis: int, classes: int) -> list[np.ndarray]
     return [class_counts(near[own], classes) for own in (far >= 0, far == near)]
 
 
-def _mistakes(given: np.ndarray, labels: np.ndarray) -> tuple[int, int]:
+def _mistakes(given: Any, labels: np.ndarray) -> np.ndarray:
     """An image's given posterior's mistakes near a boundary, and all of them."""
     given, labels = np.asarray(given[:SIDE, :SIDE]), labels[:SIDE, :SIDE]
     side = 2 * BAND + 1
     mixed = scipy.ndimage.maximum_filter(labels, side) > scipy.ndimage.minimum_filter(labels, side)
     near = mixed[(labels >= 0) & (given.argmax(-1) != labels)]
-    return int(near.sum()), len(near)
+    return np.array([near.sum(), len(near)])
 
 
 def _image_stats(
