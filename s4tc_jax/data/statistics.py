@@ -155,7 +155,8 @@ def _image_stats(
 def dataset_stats(dataset: Dataset) -> DatasetStats:
     """Reads each training file once. The first that has an orientation sets the data set's."""
     files: list[ImageStats] = []
-    orientation, axis, classes, mistakes = None, 0, dataset.coding.n_classes, np.zeros(2, int)
+    orientation, axis, classes = None, 0, dataset.coding.n_classes
+    mistakes, step = np.zeros(2, int), -(-len(dataset.train) // MEASURED)
     for number, example in enumerate(dataset.train):
         stored, labels = example.input(), example.labels()
         check_same_size(stored.name, stored.values.shape[:-1], "its mask", labels.shape)  # type: ignore[arg-type]
@@ -170,11 +171,7 @@ def dataset_stats(dataset: Dataset) -> DatasetStats:
             steps = source.spacing or (1,) * labels.ndim
             axis = min(range(labels.ndim), key=lambda a: (labels.shape[a] < LENGTH, steps[a], -a))
         files.append(_image_stats(source, labels, stored.orientation, classes, axis, len(dataset.train)))
-        if (
-            labels.ndim == 2
-            and files[-1].given == classes
-            and not number % -(-len(dataset.train) // MEASURED)
-        ):
+        if labels.ndim == 2 and files[-1].given == classes and number % step == 0:
             mistakes += _mistakes(source.given, labels)
     stats = DatasetStats(files, orientation, axis, bool(mistakes[0] > AT_EDGES * mistakes[1]))
     if (stats.counts.sum(0) > 0).sum() < 2:
