@@ -26,7 +26,7 @@ from s4tc_jax.training.joint.files import File, on_grid
 from s4tc_jax.training.joint.options import joint_options
 from s4tc_jax.training.joint.plan import chords, plan_for
 from s4tc_jax.training.joint.scribbles import fenced_background, fill_background
-from s4tc_jax.training.joint.validation import Review, hold_out, symmetries, tiles_of
+from s4tc_jax.training.joint.validation import Review, hold_out, symmetries, tiles_of, undecided
 from s4tc_jax.training.problem import problem_of
 from s4tc_jax.training.train import method_for
 
@@ -229,6 +229,11 @@ def test_a_reviews_kappa_is_scikit_learns_for_the_median_class():
     found = Review.blank(1, 4)._replace(confusions=confusion(truth, guess, 4)[None])
     kappas = [cohen_kappa_score(truth == label, guess == label) for label in range(3)]
     assert found.kappa == pytest.approx(np.median(kappas))
+
+
+def test_mirrors_that_pass_narrowly_are_left_for_a_better_model():
+    assert undecided(np.array([1.25, 1.27, 1.09]))
+    assert not undecided(np.array([1.02, 1.13, 1.0])) and not undecided(np.array([1.9, 1.25, 1.0]))
 
 
 def test_a_slight_cost_bars_a_mirror_only_in_oriented_data():

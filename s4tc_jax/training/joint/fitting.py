@@ -33,14 +33,14 @@ from s4tc_jax.training.joint.validation import (
     review,
     symmetries,
     tiles_of,
+    undecided,
 )
 from s4tc_jax.training.monitor import Monitor
 from s4tc_jax.training.problem import Info, Problem, Workspace, fit_features
 
 ROUND, ROUND_VALUES = 10, 2**24  # the most steps in one call, and the most values in their crops
 REVIEWS = (0.1, 0.2, 0.4, 0.6)  # shares of the training; after the last, the held-out files join in
-# A model that knows little would pass any mirror, as it does no better on the originals. So they are tried
-# after so many steps, at the first review with this κ, or else at this share of the training.
+# Mirrors are judged after so many steps, once κ is this high, or at the latest at this share of the training.
 ORIENTED_BY, LEARNED, PATIENCE = 300, 0.5, 0.4
 TRUST = 0.6  # the weight of given logits, to which the stages add their own
 SAVED, LOGGED = 50, 10  # rounds between checkpoints, and between live figures
@@ -114,13 +114,12 @@ def fit(key: Array, problem: Problem, config: Config, workspace: Workspace) -> t
         if run.done in reviews and run.done <= run.holding:
             averaged = with_weights(model, learner.averaged)
             run = _reviewed(run, review(averaged, tiles), plan.solved)
-            ready = run.review.kappa >= LEARNED or run.done >= PATIENCE * rounds
-            if ready and not run.probed and run.done * length >= ORIENTED_BY:
+            if not run.probed and run.done * length >= ORIENTED_BY:
                 costs = mirror_costs(averaged, tiles, mirrors) if any(held) else None
-                mirrored = untested if costs is None else symmetries(costs, plan.informed)
-                run = run._replace(mirrored=mirrored, probed=True)
-                names = "; ".join(map(str, compress(mirrors, mirrored)))
-                monitor.note(f"Mirror images to train on: {names or 'none'}.")
+                run = _probed(run, costs, plan.informed, run.done < PATIENCE * rounds)
+                if run.probed:
+                    names = "; ".join(map(str, compress(mirrors, run.mirrored)))
+                    monitor.note(f"Mirror images to train on: {names or 'none'}.")
             _tell(run, rounds, length, any(held), monitor)
         if run.done % LOGGED == 0:
             _log(run, config.optimizer, rounds, length, shares[-1], monitor)
@@ -198,6 +197,15 @@ def _reviewed(run: Run, found: Review, solved: float) -> Run:
     """A solved problem gets half as many rounds again, in which the rate falls to nothing."""
     run, last = run._replace(review=found), math.ceil(1.5 * run.done)
     return run._replace(holding=run.done, last=last) if found.dice >= solved and last < run.last else run
+
+
+def _probed(run: Run, costs: np.ndarray | None, informed: bool, can_wait: bool) -> Run:
+    """A model that knows little would pass any mirror, as it does no better on the originals."""
+    if costs is None:
+        return run._replace(probed=True)
+    if can_wait and (run.review.kappa < LEARNED or undecided(costs, informed)):
+        return run
+    return run._replace(mirrored=symmetries(costs, informed), probed=True)
 
 
 def _tell(run: Run, rounds: int, length: int, held: bool, monitor: Monitor) -> None:

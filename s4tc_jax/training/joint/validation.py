@@ -27,7 +27,7 @@ HELD_OUT = 5  # one file in so many
 PIXELS, VALUES = 2**21, 2**25  # the most in all tiles
 LOGITS, ROWS = 2**22, 2**16  # the most of a stage's that are scored, and the most pixels that calibrate it
 ORIENTED, HARMLESS = 1.35, 1.08  # the loss on mirror images, over that on the originals
-UNFELT = 1.02
+UNFELT, SUSPECT = 1.02, 1.2
 DOUBT = 0.02  # the most Dice that a class may seem to lose by chance
 Tiles = list[Patch]
 
@@ -116,6 +116,11 @@ def symmetries(costs: np.ndarray, informed: bool = False) -> np.ndarray:
     if informed:
         return costs < UNFELT
     return costs < (HARMLESS if (costs > ORIENTED).any() else ORIENTED)
+
+
+def undecided(costs: np.ndarray, informed: bool = False) -> bool:
+    """Whether a mirror passes so narrowly that a better trained model might well fail it."""
+    return bool((symmetries(costs, informed) & (costs > SUSPECT)).any())
 
 
 class Review(NamedTuple):
